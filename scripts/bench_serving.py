@@ -114,7 +114,7 @@ def compare(title: str, case: Case, folder: Path, rounds: int) -> bool:
         )
         servers[IN_JSON].load(CLIENTS, TURN_SECONDS)
         memory = {name: server.memory_mb() for name, server in servers.items()}
-        servers[IN_JSON].load(1, 1)  # It finds out which copy of the model suits a lone request.
+        servers[IN_JSON].load(1, 3)  # It finds out which copy of the model suits a lone request.
         lone = [take_turns(servers, 1) for _ in range(rounds)]
     figures = medians(busy), medians(lone), memory, statistics.median(bare)
     show(title, *figures)

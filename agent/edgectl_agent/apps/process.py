@@ -13,7 +13,7 @@ import psutil
 
 from edgectl_agent import launch
 from edgectl_agent.jobs.processes import family
-from edgectl_agent.supervision.children import Child, Output
+from edgectl_agent.supervision.children import Child, Output, spawn
 
 # Its processes inherit this, so they are found even after their parent, or the agent, has died.
 MARK_VARIABLE = "EDGECTL_APP_FOLDER"
@@ -28,7 +28,7 @@ class AppProcess(Child):
         self, command: Sequence[str], folder: Path, variables: Mapping[str, str], output: Output
     ) -> None:
         program = launch.command("edgectl_agent.programs.app", str(folder), *command)
-        super().__init__(program, variables, output)
+        super().__init__(spawn(program, variables), output)
         self._mark = variables[MARK_VARIABLE]
 
     @property

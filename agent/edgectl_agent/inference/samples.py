@@ -1,5 +1,7 @@
 """Made-up inputs, for checking and timing a model when the user gives none."""
 
+from __future__ import annotations  # numpy.random takes 4 MB, so it loads only if it is used.
+
 import numpy as np
 
 from edgectl_agent.tensors import Array, check_size

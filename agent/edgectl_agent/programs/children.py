@@ -1,18 +1,16 @@
 """What the agent's long-running children have in common."""
 
-import ctypes
+from __future__ import annotations
+
 import io
-import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
 
-from edgectl_agent.system import memory
+from edgectl_agent.system import memory, processes
 from edgectl_agent.wire.worker import LENGTHS
-
-_PR_SET_PDEATHSIG = 1
 
 
 def prepare() -> None:
@@ -22,7 +20,7 @@ def prepare() -> None:
         sys.stdout.reconfigure(line_buffering=True)
 
 
-def frames_from(agent: socket.socket) -> Iterator[tuple[bytes, bytes]]:
+def frames_from(agent: socket.socket) -> Generator[tuple[bytes, bytes]]:
     """Each header with its body, until the agent hangs up."""
     with agent.makefile("rb") as stream:
         while len(lengths := stream.read(LENGTHS.size)) == LENGTHS.size:
@@ -32,7 +30,6 @@ def frames_from(agent: socket.socket) -> Iterator[tuple[bytes, bytes]]:
 
 def _be_expendable() -> None:
     """Be the first to go when memory runs out, and never outlive the agent, even if hung."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            Path("/proc/self/oom_score_adj").write_text("500")
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("500")
+    processes.die_with_parent()

@@ -9,14 +9,14 @@ import sys
 import time
 import traceback
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
 
 from edgectl_agent.inference import batching, hooks, prediction, threads, verification
 from edgectl_agent.inference.model import Model
-from edgectl_agent.programs import children
+from edgectl_agent.programs import children, forking
 from edgectl_agent.protocols import (
     Arrays,
     Encoded,
@@ -29,11 +29,14 @@ from edgectl_agent.protocols import (
     tf_serving,
 )
 from edgectl_agent.protocols.frames import StreamFrames
+from edgectl_agent.system import memory
 from edgectl_agent.wire.errors import EdgectlError, TooLargeError
 from edgectl_agent.wire.worker import (
     Batch,
     Check,
+    Fork,
     Infer,
+    KeepWideCopy,
     Load,
     Loaded,
     Reply,
@@ -51,18 +54,32 @@ def main() -> None:
     children.prepare()
     worker = Worker()
     gc.freeze()
-    incoming, outgoing = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
+    descriptors: Sequence[int] = [int(argument) for argument in sys.argv[1:]]
+    with suppress(ConnectionError):
+        while descriptors:
+            incoming, outgoing = (socket.socket(fileno=number) for number in descriptors)
+            with incoming, outgoing:
+                descriptors = _serve(worker, incoming, outgoing)
+
+
+def _serve(worker: Worker, incoming: socket.socket, outgoing: socket.socket) -> Sequence[int]:
+    """Until the agent hangs up. A worker that was just forked returns its own descriptors."""
     for end in (incoming, outgoing):
         end.set_inheritable(False)  # An engine's child would otherwise hide our death.
-    with suppress(ConnectionError):
-        frames = ((_decode(header), body) for header, body in children.frames_from(incoming))
+    with closing(children.frames_from(incoming)) as undecoded:
+        frames = ((_decode(header), body) for header, body in undecoded)
         for request, body in frames:
             if isinstance(request, Batch):
                 answers = worker.answer_batch(list(itertools.islice(frames, request.size)))
-            else:
+            elif not isinstance(request, Fork):
                 answers = [worker.answer(request, body)]
+            elif descriptors := forking.fork(outgoing):
+                return descriptors
+            else:
+                answers = [(Reply(), b"")]
             outgoing.sendall(b"".join([frame_head(*answer) + answer[1] for answer in answers]))
             del body, answers
+    return ()
 
 
 class Worker:
@@ -96,19 +113,23 @@ class Worker:
             return self._open(request)
         if isinstance(request, Check):
             return self._check(request)
+        if isinstance(request, KeepWideCopy):
+            self._lone = None
+            if request.is_wanted:
+                self._warm_up()
+            gc.collect()
+            memory.give_back()
+            return None
         # Each postprocess has to follow its own preprocess.
         return () if self._load.spec.code else batching.worthwhile_sizes(self._model)
 
     def _open(self, load: Load) -> Loaded:
-        self._load, self._lone, seconds = load, None, 0.0
+        self._load, self._lone = load, None
         model = self._model = Model(load.spec, Path(load.path), must_serve=True)
         if load.spec.code:
             hooks.load(load.spec.code)
-        if probe := verification.warm_up(model, Path(load.inputs) if load.inputs else None):
-            seconds = threads.run_seconds(model, probe)
-            self._lone = threads.with_wide_copy(
-                model, Path(load.path), load.lone_threads, probe, seconds
-            )
+        seconds = self._warm_up()
+        memory.give_back()
         lone_threads = load.lone_threads if self._lone else 1
         self._streams = StreamFrames(model, Path(load.path), seconds)
         return Loaded(
@@ -120,6 +141,17 @@ class Worker:
             precision=model.precision,
             has_state=self._streams.has_state,
         )
+
+    def _warm_up(self) -> float:
+        """Open the wide copy too, if it may help. Returns how long a warm run takes."""
+        load, model = self._load, self._model
+        if not (probe := verification.warm_up(model, Path(load.inputs) if load.inputs else None)):
+            return 0
+        seconds = threads.run_seconds(model, probe)
+        self._lone = threads.with_wide_copy(
+            model, Path(load.path), load.lone_threads, probe, seconds
+        )
+        return seconds
 
     def _check(self, check: Check) -> msgspec.Struct:
         inputs, expected = (Path(path) if path else None for path in (check.inputs, check.expected))

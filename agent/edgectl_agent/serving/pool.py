@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import sys
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Protocol
 
 import psutil
 
 from edgectl_agent.serving.cores import Cores
+from edgectl_agent.serving.crowding import Crowding
 from edgectl_agent.serving.errors import stopped
 from edgectl_agent.serving.process import WorkerProcess, hung
-from edgectl_agent.serving.queue import Ticket
 from edgectl_agent.serving.statistics import Statistics
+from edgectl_agent.serving.worker import Worker
 from edgectl_agent.supervision.restarts import Restarts, as_fault
 from edgectl_agent.wire.config import Limits
 from edgectl_agent.wire.errors import EdgectlError
@@ -30,18 +30,6 @@ _NO_GROWTH_SECONDS = 60  # after an added worker has failed to load, or memory h
 _MEMORY_CHECK_SECONDS = 0.25
 _MEMORY_HEADROOM = 256 << 20  # for a worker to grow by, and for the rest of the board
 _LATE_HINT = "If the model needs longer, raise `request_seconds` in the device's limits."
-
-
-@dataclass(slots=True, eq=False)
-class Worker:
-    process: WorkerProcess
-    leads: bool  # One does. It stays when the pool shrinks, and takes lone and sticky requests.
-    sent: deque[Ticket] = field(default_factory=deque)  # it is running the first
-    since: float = field(default_factory=time.monotonic)  # when it began that, or fell idle
-    born: float = field(default_factory=time.monotonic)
-    has_answered: bool = False
-    memory_limit: int | None = None
-    outgrown: bool = False  # it serves on until its successor has loaded
 
 
 class Owner(Protocol):
@@ -88,6 +76,7 @@ class Pool:
         self._leaving: list[Worker] = []  # they finish what they were sent
         self._lives: set[asyncio.Task[None]] = set()
         self._restarts = Restarts(owner.label)
+        self._crowding = Crowding()
         self._pause: asyncio.TimerHandle | None = None
         self._no_growth_until = self._memory_checked = 0.0
         cores.users.append(self)
@@ -108,6 +97,9 @@ class Pool:
     @property
     def is_at_rest(self) -> bool:
         """If so, `review` has nothing to do until the next request."""
+        is_narrowed = any(worker.is_narrowed for worker in self.workers)
+        if is_narrowed and self._crowding.calm_seconds <= self._limits.idle_worker_seconds:
+            return False
         return self._size <= (self._spec.workers or 1) and not (self._leaving or self.in_flight)
 
     @property
@@ -121,7 +113,11 @@ class Pool:
         return self.workers[: self._allowed()]
 
     def memory_bytes(self) -> int | None:
-        return sum(worker.process.memory_bytes() or 0 for worker in self.workers) or None
+        """What they share counts once."""
+        if not self.workers:
+            return None
+        first, *others = (worker.process for worker in self.workers)
+        return (first.memory_bytes() or 0) + sum(each.unshared_bytes() for each in others) or None
 
     def room(self) -> int:
         """How many more workers the memory holds, with room left over to deploy a new version."""
@@ -133,6 +129,13 @@ class Pool:
         if time.monotonic() >= self._no_growth_until:
             self._grow_to(self._spec.workers or self._allowed())
 
+    async def another_process(self) -> WorkerProcess:
+        """Forked where it can be, which takes milliseconds and little memory."""
+        are_sound = self.workers and not any(worker.outgrown for worker in self.workers)
+        if are_sound and _may_fork(self._spec) and (forked := await self.workers[0].fork()):
+            return forked
+        return await self._start_process(False)
+
     def replace_workers(self) -> None:
         """Each serves on until its successor has loaded."""
         for worker in self.workers:
@@ -143,7 +146,7 @@ class Pool:
         """End the workers that have hung, have outgrown their memory or are no longer needed."""
         now = time.monotonic()
         for worker in (*self.workers, *self._leaving):
-            if worker.sent and now - worker.since > self._limits.request_seconds:
+            if worker.has_hung(self._limits.request_seconds):
                 self._lose(worker, hung(self._limits.request_seconds, _LATE_HINT))
             elif worker in self._leaving:
                 self._retire(worker)
@@ -153,6 +156,10 @@ class Pool:
         if now - self._memory_checked > _MEMORY_CHECK_SECONDS:
             self._memory_checked = now
             self._check_memory()
+        requests = self._owner.outstanding - sum(worker.chores for worker in self.workers)
+        self._crowding.note(requests, self._owner.statistics.outcomes["ok"])
+        if self.workers and not self._starting:
+            self._review_wide_copy(self.workers[0])
 
     async def stop(self) -> None:
         self._size = 0
@@ -200,7 +207,8 @@ class Pool:
     async def _live(self, leads: bool) -> None:
         try:
             try:
-                worker = Worker(await self._start_process(leads), leads)
+                starting = self._start_process(True) if leads else self.another_process()
+                worker = Worker(await starting, leads)
             finally:
                 self._starting.remove(leads)
         except Exception as failure:
@@ -285,6 +293,21 @@ class Pool:
         self._pause, self.is_down = None, False
         self._fill()
 
+    def _review_wide_copy(self, leader: Worker) -> None:
+        """While several workers keep the cores busy, it only takes memory."""
+        crowding, has_company = self._crowding, len(self.workers) > 1
+        if has_company and crowding.is_crowded:
+            leader.narrow()
+        elif leader.is_narrowed:
+            # Opening it takes about as long as the load did, so a short lull does not pay for it.
+            is_wanted = (
+                not has_company
+                or crowding.lone_seconds > leader.process.load_seconds
+                or crowding.calm_seconds > self._limits.idle_worker_seconds
+            )
+            if is_wanted and _spare_memory() > (leader.process.memory_bytes() or 0):
+                leader.widen()
+
     def _check_memory(self) -> None:
         for worker in self.workers:
             if worker.outgrown or not worker.has_answered:
@@ -301,6 +324,12 @@ class Pool:
         if len(self.workers) > 1 and _spare_memory() < 0:
             self._no_growth_until = time.monotonic() + _NO_GROWTH_SECONDS
             self._shrink(self.workers[-1])
+
+
+def _may_fork(spec: ModelSpec) -> bool:
+    """A device, a helper process, or whatever a user's code holds open, cannot be shared."""
+    is_self_contained = not (spec.gpu or spec.delegates or spec.python or spec.code)
+    return is_self_contained and (spec.threads or 1) == 1 and sys.platform == "linux"
 
 
 def _spare_memory() -> int:

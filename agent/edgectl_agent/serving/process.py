@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import asyncio
+import io
+import os
 import socket
-from collections.abc import Callable
+import subprocess
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import psutil
+from msgspec.structs import replace
 
 from edgectl_agent.serving.errors import TimedOutError, UnavailableError
-from edgectl_agent.supervision.children import LOGS_HINT, Child, OutputLog
+from edgectl_agent.supervision.adoption import Adopted, adopting
+from edgectl_agent.supervision.children import LOGS_HINT, Child, Output, OutputLog, spawn
 from edgectl_agent.system.processes import command_in, process_environment
 from edgectl_agent.wire.errors import error_from_json
-from edgectl_agent.wire.models import ModelSpec
-from edgectl_agent.wire.worker import LENGTHS, Load, Loaded, Reply, Request, frame_head
+from edgectl_agent.wire.worker import LENGTHS, PID, Fork, Load, Loaded, Reply, Request, frame_head
 
 _PROGRAM = "edgectl_agent.programs.worker"
-_LOAD_SECONDS = 600  # TensorFlow takes minutes to load from a cold SD card.
+LOAD_SECONDS = 600  # TensorFlow takes minutes to load from a cold SD card.
 _decode_reply = msgspec.json.Decoder(Reply).decode
 
 Answer = tuple[Reply, bytes]
@@ -75,30 +81,57 @@ class WorkerProcess(Child):
     """
 
     loaded: Loaded
+    load_seconds: float
 
-    def __init__(self, state: Path, spec: ModelSpec, log: OutputLog) -> None:
-        environment = spec.environment
-        self._has_helper = bool(spec.python or spec.gpu)
+    def __init__(
+        self,
+        process: subprocess.Popen[bytes] | Adopted,
+        sockets: Sequence[socket.socket],
+        log: Output,
+        has_helper: bool = False,
+    ) -> None:
+        super().__init__(process, log)
+        self._has_helper = has_helper
         self._requests, self._replies = _Requests(), _Replies()
-        self._transports: list[asyncio.Transport] = []  # of requests, then of replies
-        self._sockets, theirs = zip(socket.socketpair(), socket.socketpair(), strict=True)
-        with theirs[0], theirs[1]:
-            descriptors = [end.fileno() for end in theirs]
-            command = command_in(state, environment, _PROGRAM, *map(str, descriptors))
-            super().__init__(command, process_environment(state, environment), log, descriptors)
+        self._sockets = sockets  # of requests, then of replies
+        self._transports: list[asyncio.Transport] = []
 
     @classmethod
     async def start(cls, state: Path, load: Load, log: OutputLog) -> WorkerProcess:
         """A worker that has loaded its model."""
-        worker = cls(state, load.spec, log)
-        try:
-            await worker._connect(worker._sockets[0], worker._requests)
-            await worker._connect(worker._sockets[1], worker._replies)
+        spec, started = load.spec, time.monotonic()
+        ours, theirs = _socket_pairs()
+        # Before Linux 4.11, we can only adopt from a child that was started while we would.
+        with theirs[0], theirs[1], adopting():
+            descriptors = [end.fileno() for end in theirs]
+            command = command_in(state, spec.environment, _PROGRAM, *map(str, descriptors))
+            process = spawn(command, process_environment(state, spec.environment), descriptors)
+        worker = cls(process, ours, log, has_helper=bool(spec.python or spec.gpu))
+        async with worker._connecting():
             worker.loaded = msgspec.json.decode(await worker.ask(load), type=Loaded)
-        except BaseException:
-            await worker.end()
-            raise
+        worker.load_seconds = time.monotonic() - started
         return worker
+
+    async def fork(self, send: Callable[[Request], object]) -> WorkerProcess | None:
+        """A second worker like this one, unless it declines or dies. `send` gives it a request."""
+        ours, theirs = _socket_pairs()
+        with ExitStack() as unused, adopting(), suppress(OSError):
+            output, their_output = map(io.FileIO, os.pipe(), "rw")
+            for close in (ours[0].close, ours[1].close, output.close):
+                unused.callback(close)
+            with theirs[0], theirs[1], their_output:
+                descriptors = [theirs[0].fileno(), theirs[1].fileno(), their_output.fileno()]
+                socket.send_fds(self._sockets[1], [b"\0"], descriptors)
+            send(Fork())
+            ours[1].setblocking(False)
+            if pid := await asyncio.get_running_loop().sock_recv(ours[1], PID.size):
+                worker = WorkerProcess(Adopted(PID.unpack(pid)[0], output), ours, self._log)
+                unused.pop_all()
+                async with worker._connecting():
+                    worker.loaded = replace(self.loaded, lone_threads=1)
+                    worker.load_seconds = self.load_seconds
+                return worker
+        return None
 
     @property
     def closed(self) -> asyncio.Future[None]:
@@ -125,14 +158,21 @@ class WorkerProcess(Child):
         self.listen(reply.set_result)
         self.send(request)
         endings: list[asyncio.Future[Any]] = [reply, self.closed]
-        await asyncio.wait(endings, timeout=_LOAD_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(endings, timeout=LOAD_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if reply.done():
             return body_of(reply.result())
-        raise await self.cause_of_death() if self.closed.done() else hung(_LOAD_SECONDS)
+        raise await self.cause_of_death() if self.closed.done() else hung(LOAD_SECONDS)
 
     async def cause_of_death(self) -> UnavailableError:
         how = await self.how_it_ended()
         return UnavailableError("worker_crashed", f"The model's worker {how}", LOGS_HINT)
+
+    def unshared_bytes(self) -> int:
+        """What it adds to the memory of the worker that it was forked from."""
+        try:
+            return sum(each.memory_full_info().uss for each in (self._observed, *self._helpers()))
+        except psutil.Error:
+            return 0
 
     def kill(self) -> None:
         """No reply is heard after this."""
@@ -147,6 +187,22 @@ class WorkerProcess(Child):
     def _helpers(self) -> list[psutil.Process]:
         return self._observed.children() if self._has_helper else []
 
+    @asynccontextmanager
+    async def _connecting(self) -> AsyncIterator[None]:
+        """It is ended if this or the block fails."""
+        try:
+            await self._connect(self._sockets[0], self._requests)
+            await self._connect(self._sockets[1], self._replies)
+            yield
+        except BaseException:
+            await self.end()
+            raise
+
     async def _connect(self, end: socket.socket, protocol: asyncio.Protocol) -> None:
         loop = asyncio.get_running_loop()
         self._transports.append((await loop.create_unix_connection(lambda: protocol, sock=end))[0])
+
+
+def _socket_pairs() -> Iterator[tuple[socket.socket, ...]]:
+    """Our ends, and then the worker's."""
+    return zip(socket.socketpair(), socket.socketpair(), strict=True)

@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from edgectl_agent.serving.batching import Batching
 from edgectl_agent.serving.cores import Cores
 from edgectl_agent.serving.errors import OverloadedError, UnavailableError, stopped
-from edgectl_agent.serving.pool import Pool, Worker
+from edgectl_agent.serving.pool import Pool
 from edgectl_agent.serving.process import Answer, WorkerProcess
 from edgectl_agent.serving.queue import OPERATOR, Caller, FairQueue, Ticket
 from edgectl_agent.serving.statistics import Statistics
+from edgectl_agent.serving.worker import Worker
 from edgectl_agent.supervision.children import OutputLog
 from edgectl_agent.wire.config import Limits
 from edgectl_agent.wire.deployments import Release
@@ -53,8 +54,8 @@ class Service:
         self.output = OutputLog(self.label)
         self.had_clients = False  # whether it has answered one over the network
         start = partial(start_process, release, self.output)
-        self.batching = Batching(self.label, partial(start, False))
         self.pool = Pool(self, release.spec, limits, cores, start, first_size)
+        self.batching = Batching(self.label, self.pool.another_process)
         self._on_first_client = on_first_client
         self._limits = limits
         self._cores = cores
@@ -212,14 +213,11 @@ class Service:
             request, ticket.batched = ticket.request, is_batch
             if isinstance(request, Infer) and self._has_the_cores_to_itself(worker):
                 request = replace(request, alone=True)
-            worker.process.send(request, ticket.body)
-            if not worker.sent:
-                worker.since = time.monotonic()
-            worker.sent.append(ticket)
+            worker.send(ticket, request)
         return bool(tickets)
 
     def _has_the_cores_to_itself(self, worker: Worker) -> bool:
-        if worker.process.loaded.lone_threads == 1:
+        if not worker.is_wide:
             return False
         others = [each for each in self.pool.workers if each is not worker]
         if others and (self._queue or any(each.sent for each in others)):

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import msgspec
 
-from edgectl_agent.supervision.children import LOGS_HINT, Child, OutputLog
+from edgectl_agent.supervision.children import LOGS_HINT, Child, OutputLog, spawn
 from edgectl_agent.system.processes import command_in, process_environment
 from edgectl_agent.wire.errors import EdgectlError
 from edgectl_agent.wire.stream_messages import Message, Reply, Start
@@ -37,7 +37,7 @@ class StreamProcess(Child):
         with theirs:
             command = command_in(state, environment, _PROGRAM, str(theirs.fileno()), start.name)
             variables = process_environment(state, None, environment)
-            super().__init__(command, variables, output, [theirs.fileno()])
+            super().__init__(spawn(command, variables, [theirs.fileno()]), output)
 
     async def serve(self, answer: Answering) -> NoReturn:
         """Answer its messages, and raise why they have stopped. It has ended by then."""

@@ -15,6 +15,8 @@ from typing import Protocol
 
 import psutil
 
+from edgectl_agent.supervision.adoption import Adopted
+
 log = logging.getLogger("worker")
 
 LOGS_HINT = "See `edgectl logs`."
@@ -31,24 +33,24 @@ class Output(Protocol):
     def feed(self, data: bytes) -> None: ...
 
 
+def spawn(
+    command: Sequence[str], variables: Mapping[str, str], descriptors: Sequence[int] = ()
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        command,
+        env=variables,
+        pass_fds=descriptors,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+
+
 class Child:
-    def __init__(
-        self,
-        command: Sequence[str],
-        variables: Mapping[str, str],
-        output: Output,
-        descriptors: Sequence[int] = (),
-    ) -> None:
+    def __init__(self, process: subprocess.Popen[bytes] | Adopted, output: Output) -> None:
         self._log = output
-        self._process = subprocess.Popen(
-            command,
-            env=variables,
-            pass_fds=descriptors,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
+        self._process = process
         assert self._process.stdout
         self._output = self._process.stdout
         self.pid = self._process.pid
@@ -66,7 +68,7 @@ class Child:
         """The rest of a sentence about a child that has hung up."""
         await self._wait(1)
         await self.end()
-        code = self._process.returncode
+        code = self._process.returncode or 0
         if code == -signal.SIGKILL:
             return "was killed, perhaps for want of memory."
         how = f"died ({signal.strsignal(-code)})." if code < 0 else f"exited with status {code}."
@@ -98,7 +100,7 @@ class Child:
 
     async def _wait(self, seconds: float | None) -> None:
         if self._process.poll() is None:
-            with suppress(subprocess.TimeoutExpired):
+            with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                 await asyncio.to_thread(self._process.wait, seconds)
 
     def _pass_output_on(self) -> None:

@@ -1,9 +1,12 @@
-"""What the agent tells systemd, and how it starts a child in one of the worker environments."""
+"""What a process tells systemd and the kernel, and how a child starts in a worker environment."""
 
 from __future__ import annotations
 
+import ctypes
 import os
+import signal
 import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +14,9 @@ from edgectl_agent import launch
 from edgectl_agent.wire import builds, gpu, layout, models
 
 _VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+_libc = ctypes.CDLL(None)
 
 
 def variables_for_children() -> dict[str, str]:
@@ -33,6 +39,19 @@ def _notify(message: bytes) -> None:
             manager.sendto(
                 message, socket.MSG_DONTWAIT, f"\0{address[1:]}" if abstract else address
             )
+
+
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans(is_willing: bool) -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, is_willing)
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        _libc.prctl(option, ctypes.c_ulong(value))
 
 
 def process_environment(

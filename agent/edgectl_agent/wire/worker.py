@@ -14,6 +14,7 @@ import msgspec
 from edgectl_agent.wire.models import DEFAULT_SIGNATURE, ModelSpec, Signature, TensorSpec
 
 LENGTHS = struct.Struct("<II")
+PID = struct.Struct("<I")
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 
@@ -89,7 +90,21 @@ class Batch(msgspec.Struct, frozen=True, tag="batch"):
     size: int
 
 
-Request = Load | Check | TryBatches | Batch | Infer
+class KeepWideCopy(msgspec.Struct, frozen=True, tag="keep-wide-copy"):
+    """Close the copy for lone requests, or open it again."""
+
+    is_wanted: bool
+
+
+class Fork(msgspec.Struct, frozen=True, tag="fork"):
+    """Become two workers, if that is safe.
+
+    The new one's descriptors, for requests, replies and output, wait in the socket for replies.
+    It first sends its `PID`, and from then on is like any other.
+    """
+
+
+Request = Load | Check | TryBatches | Batch | KeepWideCopy | Fork | Infer
 
 
 class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
