@@ -77,8 +77,9 @@ def _serve(worker: Worker, incoming: socket.socket, outgoing: socket.socket) -> 
                 return descriptors
             else:
                 answers = [(Reply(), b"")]
-            outgoing.sendall(b"".join([frame_head(*answer) + answer[1] for answer in answers]))
-            del body, answers
+            parts = [part for answer in answers for part in (frame_head(*answer), answer[1])]
+            outgoing.sendall(b"".join(parts))
+            del body, answers, parts
     return ()
 
 

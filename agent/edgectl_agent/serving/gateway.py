@@ -19,7 +19,7 @@ from collections.abc import Callable
 
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.models import Models
-from edgectl_agent.serving.process import Answer
+from edgectl_agent.serving.process import Answer, Block
 from edgectl_agent.serving.queue import Caller
 from edgectl_agent.serving.service import Service
 from edgectl_agent.wire.config import Limits
@@ -28,6 +28,7 @@ from edgectl_agent.wire.worker import Infer
 
 _BUDGET_IN_BODIES = 4
 _LEAST_BUDGET = 64 << 20
+_SMALL_BYTES = 4096
 # An upload has stalled if it takes longer than this for so many bytes.
 _STALL_SECONDS, _STALL_BYTES = 1, 64 << 10
 _SMALLER_THAN_JSON = (
@@ -46,10 +47,13 @@ class Gateway:
         service = self._models.service(name, version)
         if size is not None and size > self._budget.largest:
             raise _too_large(self._budget.largest)
-        if not service.has_room_for(caller):
-            service.statistics.failed("overloaded")
+        if service.refuses(caller):
             raise service.overloaded()
         return Call(self._models, service, version, caller, Upload(self._budget, size))
+
+    def refuses(self, name: str, version: str | None, caller: Caller) -> bool:
+        """For want of room in the queue. It is far cheaper to ask than to have `admit` raise."""
+        return self._models.service(name, version).refuses(caller)
 
     def upload(self, size: int) -> Upload:
         """Room for a body that is not yet known to be for any model. The caller releases it."""
@@ -81,7 +85,7 @@ class Call:
             self.service.statistics.failed("overloaded")
         self.upload.release()
 
-    def receive(self, block: bytes) -> None:
+    def receive(self, block: Block) -> None:
         self.upload.add(block)
 
     def submit(self, request: Infer) -> asyncio.Future[Answer]:
@@ -121,15 +125,15 @@ class Upload:
         # A transport that is waiting for more sets this, to hear at once that it need not.
         self.on_dropped: Callable[[EdgectlError], object] = lambda error: None
         self._budget = budget
-        self._blocks: list[bytes] = []
+        self._blocks: list[Block] = []
 
-    def add(self, block: bytes) -> None:
+    def add(self, block: Block) -> None:
         budget, before = self._budget, self.held
         if self.was_dropped:
             raise _no_room()
         if before + len(block) > budget.largest:
             raise _too_large(budget.largest)
-        self._blocks.append(block)
+        self._keep(block)
         self.held += len(block)
         budget.room -= len(block)
         budget.unfinished.add(self)
@@ -138,12 +142,13 @@ class Upload:
         if budget.room < 0:
             budget.make_room(self)
 
-    def finish(self) -> bytes:
+    def finish(self) -> list[Block]:
+        """Its blocks, which go to a worker as they are, since joining them would copy them."""
         if self.was_dropped:
             raise _no_room()
         self._budget.unfinished.discard(self)
         blocks, self._blocks = self._blocks, []
-        return b"".join(blocks)
+        return blocks
 
     def drop(self) -> None:
         self.was_dropped = True
@@ -153,6 +158,12 @@ class Upload:
         self._budget.unfinished.discard(self)
         self._budget.room += self.held
         self.held, self._blocks = 0, []
+
+    def _keep(self, block: Block) -> None:
+        """Small blocks are joined, as each takes far more memory than the budget counts."""
+        if self._blocks and len(self._blocks[-1]) + len(block) < _SMALL_BYTES:
+            block = b"".join((self._blocks.pop(), block))
+        self._blocks.append(block)
 
 
 def _no_room() -> OverloadedError:

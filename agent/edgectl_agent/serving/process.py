@@ -26,9 +26,12 @@ from edgectl_agent.wire.worker import LENGTHS, PID, Fork, Load, Loaded, Reply, R
 
 _PROGRAM = "edgectl_agent.programs.worker"
 LOAD_SECONDS = 600  # TensorFlow takes minutes to load from a cold SD card.
+_SOCKET_BYTES = 1 << 20  # so that a picture's tensor crosses in one go, if the kernel allows it
 _decode_reply = msgspec.json.Decoder(Reply).decode
 
 Answer = tuple[Reply, bytes]
+Block = bytes | memoryview
+Body = bytes | list[Block]
 
 
 def body_of(answer: Answer) -> bytes:
@@ -146,11 +149,12 @@ class WorkerProcess(Child):
     def listen(self, listener: Callable[[Answer], object]) -> None:
         self._replies.listener = listener
 
-    def send(self, request: Request, body: bytes = b"") -> None:
+    def send(self, request: Request, body: Body = b"") -> None:
         if self._transports[0].is_closing():
             self._requests.went_unread = True
         else:
-            self._transports[0].writelines((frame_head(request, body), body))
+            blocks = body if isinstance(body, list) else [body]
+            self._transports[0].writelines((frame_head(request, *blocks), *blocks))
 
     async def ask(self, request: Request) -> bytes:
         """The body of the reply, from a worker that serves nobody yet."""
@@ -205,4 +209,7 @@ class WorkerProcess(Child):
 
 def _socket_pairs() -> Iterator[tuple[socket.socket, ...]]:
     """Our ends, and then the worker's."""
-    return zip(socket.socketpair(), socket.socketpair(), strict=True)
+    requests, replies = socket.socketpair(), socket.socketpair()
+    for sender in (requests[0], replies[1]):
+        sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+    return zip(requests, replies, strict=True)

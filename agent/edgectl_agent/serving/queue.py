@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from edgectl_agent.serving.process import Answer
+from edgectl_agent.serving.process import Answer, Body
 from edgectl_agent.wire.errors import EdgectlError
 from edgectl_agent.wire.worker import Request
 
@@ -27,7 +27,7 @@ OPERATOR = Caller("edgectl")
 class Ticket:
     caller: Caller
     request: Request
-    body: bytes
+    body: Body
     answer: asyncio.Future[Answer]
     batched: bool = False
     went_unread: bool = False  # a worker has died without reading it
@@ -76,8 +76,11 @@ class FairQueue:
 
     def displaced_by(self, caller: Caller) -> Ticket | None:
         """Who gives way in a full queue: the newest of whoever has far more than this caller."""
-        longest = max(self._lanes.values(), key=len, default=deque())
-        return longest[-1] if len(longest) > len(self._lanes.get(caller, ())) + 1 else None
+        own = len(self._lanes.get(caller, ()))
+        if 2 * own >= self._length:  # Nobody can have more, and a flood asks this very often.
+            return None
+        longest = max(self._lanes.values(), key=len)
+        return longest[-1] if len(longest) > own + 1 else None
 
     def fail_all(self, error: EdgectlError) -> None:
         while ticket := self.take():

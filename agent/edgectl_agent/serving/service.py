@@ -14,7 +14,7 @@ from edgectl_agent.serving.batching import Batching
 from edgectl_agent.serving.cores import Cores
 from edgectl_agent.serving.errors import OverloadedError, UnavailableError, stopped
 from edgectl_agent.serving.pool import Pool
-from edgectl_agent.serving.process import Answer, WorkerProcess
+from edgectl_agent.serving.process import Answer, Body, WorkerProcess
 from edgectl_agent.serving.queue import OPERATOR, Caller, FairQueue, Ticket
 from edgectl_agent.serving.statistics import Statistics
 from edgectl_agent.serving.worker import Worker
@@ -32,6 +32,8 @@ _QUICKER_THAN_THE_AGENT = 0.00025  # A worker as quick as this waits for us, and
 # A worker is sent this much work ahead, so that it need not wait for a busy agent.
 _AHEAD_SECONDS, _MOST_AHEAD = 0.02, 32
 _OVERDUE_SECONDS = 0.1
+# Unless the user fixes it, a queue also takes whoever would be answered as soon as refused.
+_LEAST_QUEUE_LENGTH, _REFUSAL_SECONDS = 128, 0.05
 _OWN_PROTOCOLS = ("edgectl", "frame")  # of `edgectl predict` and streams, which fit any signature
 
 # Told whether the worker will lead its pool.
@@ -60,6 +62,7 @@ class Service:
         self._limits = limits
         self._cores = cores
         self._queue = FairQueue()
+        self._queue_length = limits.queue_length or _LEAST_QUEUE_LENGTH
         self._stopped = False
         self._next_review: asyncio.TimerHandle | None = None
         self._reviews_with_backlog = 0
@@ -79,21 +82,29 @@ class Service:
     @property
     def queued(self) -> int:
         """The requests that are not running yet, wherever they wait."""
-        return len(self._queue) + sum(len(each.sent) - 1 for each in self.pool.workers if each.sent)
+        queued = len(self._queue)
+        for worker in self.pool.workers:
+            if worker.sent:
+                queued += len(worker.sent) - 1
+        return queued
 
     @property
     def outstanding(self) -> int:
         return len(self._queue) + self.pool.in_flight
 
-    def has_room_for(self, caller: Caller) -> bool:
-        return not self._is_full() or self._queue.displaced_by(caller) is not None
+    def refuses(self, caller: Caller) -> bool:
+        """Whether it has no room for this caller's request, which then counts as refused."""
+        is_refused = self._is_full() and self._queue.displaced_by(caller) is None
+        if is_refused:
+            self.statistics.failed("overloaded")
+        return is_refused
 
     def overloaded(self) -> OverloadedError:
-        message = f"{self._limits.queue_length} requests are already waiting for this model."
+        message = f"{self._queue_length} requests are already waiting for this model."
         return OverloadedError("overloaded", message, "Send fewer.")
 
     def submit(
-        self, request: Request, body: bytes = b"", caller: Caller = OPERATOR
+        self, request: Request, body: Body = b"", caller: Caller = OPERATOR
     ) -> asyncio.Future[Answer]:
         """Join the queue. Cancelling the result, as a client does by leaving, frees the place."""
         ticket = Ticket(caller, request, body, asyncio.get_running_loop().create_future())
@@ -157,7 +168,7 @@ class Service:
         self._queue.fail_all(UnavailableError(*fault.args))
 
     def _is_full(self) -> bool:
-        return bool(self._queue) and self.queued >= self._limits.queue_length
+        return bool(self._queue) and self.queued >= self._queue_length
 
     def _enqueue(self, ticket: Ticket) -> None:
         if self._stopped:
@@ -252,6 +263,8 @@ class Service:
         if self._queue or not self.pool.is_at_rest:
             self._review_soon()
         self.pool.review()
+        soon_answered = int(self.statistics.rate_since_last_asked() * _REFUSAL_SECONDS)
+        self._queue_length = self._limits.queue_length or max(_LEAST_QUEUE_LENGTH, soon_answered)
         self._dispatch()  # Another model may have left its cores free.
         self._reviews_with_backlog = self._reviews_with_backlog + 1 if self._has_backlog() else 0
         if self._reviews_with_backlog >= _REVIEWS_BEFORE_GROWING and not self._stopped:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter, deque
 from typing import Literal
 
@@ -24,6 +25,7 @@ class Statistics:
         self.batched = 0
         self.crashes = 0
         self.replacements = 0
+        self._last_asked = time.monotonic(), 0
         self._recent_errors: deque[bool] = deque(maxlen=_RECENT_REQUESTS)
         self._recent_seconds: deque[float] = deque(maxlen=_RECENT_REQUESTS)
 
@@ -39,6 +41,12 @@ class Statistics:
     def failed(self, outcome: Outcome) -> None:
         self.outcomes[outcome] += 1
         self._recent_errors.append(True)
+
+    def rate_since_last_asked(self) -> float:
+        """Good answers a second."""
+        (then, before), now, answers = self._last_asked, time.monotonic(), self.outcomes["ok"]
+        self._last_asked = now, answers
+        return (answers - before) / (now - then)
 
     def traffic(self) -> Traffic:
         durations = sorted(self._recent_seconds)

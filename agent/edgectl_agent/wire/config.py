@@ -7,7 +7,7 @@ DEFAULT_PORT = 8501
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_body_bytes: int = 32 << 20
-    queue_length: int = 128  # requests waiting for one model
+    queue_length: int | None = None  # for each model. None: 128, or more for a very quick one
     request_seconds: float = 60  # a worker that takes longer has hung
     client_seconds: float = 30  # a client that sends or reads nothing for longer has gone
     worker_memory_bytes: int | None = None  # None: twice its size when warm, plus 256 MiB

@@ -6,7 +6,7 @@ A frame is two little-endian 32-bit lengths, a JSON header, and a body that the 
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, Literal
 
 import msgspec
@@ -114,10 +114,10 @@ class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
     seconds: float = 0  # that an `Infer` took the worker; in a batch, its share
 
 
-def frame_head(header: msgspec.Struct, body: bytes) -> bytes:
-    """All of a frame that comes before its body."""
+def frame_head(header: msgspec.Struct, *body: Sized) -> bytes:
+    """All of a frame that comes before its body, which may be in several blocks."""
     encoded = msgspec.json.encode(header)
-    return LENGTHS.pack(len(encoded), len(body)) + encoded
+    return LENGTHS.pack(len(encoded), sum(map(len, body))) + encoded
 
 
 def has_batch_axis(inputs: Sequence[TensorSpec], output: TensorSpec) -> bool:

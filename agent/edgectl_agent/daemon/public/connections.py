@@ -10,23 +10,18 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from edgectl_agent.daemon.public.refusals import Refusals
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.process import Answer
 
 MAX_CONNECTIONS = 1024
 _SLOWEST_BYTES_PER_SECOND = 16 << 10
 _NEVER_SECONDS = 1e9
-_HOLD_SECONDS, _HOLD_BYTES, _MOST_HOLDS = 0.045, 64 << 10, 28  # once for each so many bytes
 
 log = logging.getLogger("http")
 # A client that does not speak HTTP, or whose upload is dropped, is told so, and is not logged.
 _TOLD = (HttpProcessingError, OverloadedError)
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _TOLD)))
-
-
-def refusal_delay(size: int, more_holds: int = 0) -> float:
-    """Refusals are held back, or instant retries would take the cores that the models need."""
-    return _HOLD_SECONDS * min(1 + size // _HOLD_BYTES + more_holds, _MOST_HOLDS)
 
 
 class Connections(web.Server):
@@ -45,11 +40,11 @@ class Connections(web.Server):
         )
         self.is_closing = False
         self.repeats: set[asyncio.Future[Answer]] = set()  # that aiohttp does not know of
+        self.refusals = Refusals()
         self._patience = patience
         self._transports: dict[web.RequestHandler, asyncio.Transport] = {}
         self._deadlines: dict[web.RequestHandler, float] = {}
         self._sweeping = False
-        self._held: dict[float, list[Callable[[], None]]] = {}
 
     def patience_for(self, size: int) -> float:
         return self._patience + size / _SLOWEST_BYTES_PER_SECOND
@@ -62,17 +57,6 @@ class Connections(web.Server):
     def excuse(self, client: web.RequestHandler) -> None:
         """The client now waits for us."""
         self._deadlines.pop(client, None)
-
-    def within(self, seconds: float, action: Callable[[], None]) -> None:
-        """Do it with others, which is far cheaper, on the next beat of that length.
-
-        On a beat, the time that a crowd's refusals take is part of their hold, and not added to it.
-        """
-        if seconds not in self._held:
-            self._held[seconds] = []
-            until_beat = seconds - time.monotonic() % seconds
-            asyncio.get_running_loop().call_later(until_beat, self._release, seconds)
-        self._held[seconds].append(action)
 
     async def close(self, seconds: float) -> None:
         """Requests that are under way have that long to finish."""
@@ -98,10 +82,6 @@ class Connections(web.Server):
         super().connection_lost(handler, exc)
         self._transports.pop(handler, None)
         self.excuse(handler)
-
-    def _release(self, seconds: float) -> None:
-        for action in self._held.pop(seconds):
-            action()
 
     def _sweep(self) -> None:
         now = time.monotonic()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -11,7 +12,7 @@ from edgectl_agent.daemon import access
 from edgectl_agent.daemon.agent import Agent
 from edgectl_agent.daemon.public import repeats
 from edgectl_agent.daemon.public.connections import Connections
-from edgectl_agent.daemon.public.replies import model_reply
+from edgectl_agent.daemon.public.replies import HttpReply, error_reply, model_reply
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.gateway import Call
 from edgectl_agent.serving.queue import Caller
@@ -41,19 +42,30 @@ class Exchange:
             access.admit(agent, request.path, request.headers)  # The token may be a new one.
             return agent.gateway.admit(name, version, caller, size)
 
+        refuses = partial(agent.gateway.refuses, name, version, caller)
+        route = repeats.Route(infer, admit_repeat, refuses)
         try:
-            call = agent.gateway.admit(name, version, caller, request.content_length)
+            reply = await self._answer(name, version, caller, infer)
+        except OverloadedError as refusal:
+            self.connections.excuse(request.protocol)
+            await self.connections.refusals.in_turn(request.content_length or 0)
+            reply = error_reply(refusal)
+        repeats.take_over(request, route, self.connections)
+        return reply.response()
+
+    async def _answer(
+        self, name: str, version: str | None, caller: Caller, infer: Infer
+    ) -> HttpReply:
+        try:
+            call = self.agent.gateway.admit(name, version, caller, self.request.content_length)
         except OverloadedError:
-            if repeats.can_follow(request):
+            if repeats.can_follow(self.request):
                 await self._read_body(None)
-                repeats.take_over(request, infer, admit_repeat, self.connections)
             raise
         with call:
             await self._read_body(call)
-            self.connections.excuse(request.protocol)
-            answer = await call.submit(infer)
-        repeats.take_over(request, infer, admit_repeat, self.connections)
-        return model_reply(call, answer).response()
+            self.connections.excuse(self.request.protocol)
+            return model_reply(call, await call.submit(infer))
 
     async def _read_body(self, call: Call | None) -> None:
         """With no call to take it, it is thrown away."""

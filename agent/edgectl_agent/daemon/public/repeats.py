@@ -11,10 +11,11 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from aiohttp import web
 
-from edgectl_agent.daemon.public.connections import Connections, refusal_delay
+from edgectl_agent.daemon.public.connections import Connections
 from edgectl_agent.daemon.public.replies import error_reply, model_reply
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.gateway import Call
@@ -25,6 +26,14 @@ from edgectl_agent.wire.worker import Infer
 _MOST_DIGITS = 12
 
 
+class Route(NamedTuple):
+    """Where the first request went, and so where its repeats go."""
+
+    infer: Infer
+    admit: Callable[[int], Call]  # given the size of the body
+    refuses: Callable[[], bool]
+
+
 def can_follow(request: web.BaseRequest) -> bool:
     """Whether its connection stays open, and its length alone tells where the next one starts."""
     headers = request.headers
@@ -32,13 +41,12 @@ def can_follow(request: web.BaseRequest) -> bool:
     return is_plain and request.keep_alive
 
 
-def take_over(
-    request: web.BaseRequest, infer: Infer, admit: Callable[[int], Call], connections: Connections
-) -> None:
-    """For a request that has been read whole, and that aiohttp is about to answer."""
+def take_over(request: web.BaseRequest, route: Route, connections: Connections) -> None:
+    """For a request that aiohttp is about to answer."""
+    is_whole = request.content.at_eof() and not request.content.exception()
     # Answers have to go out in order, so not while aiohttp holds a pipelined request.
-    if request.transport and can_follow(request) and not request.protocol._messages:
-        repeats = _Repeats(request.transport, request, infer, admit, connections)
+    if request.transport and is_whole and can_follow(request) and not request.protocol._messages:
+        repeats = _Repeats(request.transport, request, route, connections)
         request.transport.set_protocol(repeats)
 
 
@@ -47,19 +55,17 @@ class _Repeats(asyncio.Protocol):
         self,
         transport: asyncio.Transport,
         request: web.BaseRequest,
-        infer: Infer,
-        admit: Callable[[int], Call],
+        route: Route,
         connections: Connections,
     ) -> None:
         self._transport = transport
         self._handler = request.protocol
-        self._infer = infer
-        self._admit = admit
+        self._infer, self._admit, self._refuses = route
         self._connections = connections
         self._before_length, self._after_length = _head_around_length(request)
         self._size = self._unread = 0  # of the present request's body
         self._call: Call | None = None  # None while a refused body is thrown away
-        self._refusal = b""
+        self._refusal = b""  # the reply to the last request, if that was refused
         self._owes_a_reply = False
         self._answering: asyncio.Future[Answer] | None = None
         self._following = b""  # what a client that pipelines has sent meanwhile
@@ -73,7 +79,8 @@ class _Repeats(asyncio.Protocol):
         if not self._unread and not (start := self._begin(data)):
             self._hand_back(data)
             return
-        block, self._following = data[start : start + self._unread], data[start + self._unread :]
+        end = start + self._unread
+        block, self._following = memoryview(data)[start:end], data[end:]
         self._unread -= len(block)
         if self._call:
             with suppress(OverloadedError):  # It is raised again when the call is submitted.
@@ -87,7 +94,7 @@ class _Repeats(asyncio.Protocol):
         if self._call:
             self._submit(self._call)
         else:
-            self._hold(self._refusal)
+            self._hold_refusal()
 
     def pause_writing(self) -> None:
         self._handler.pause_writing()
@@ -113,13 +120,15 @@ class _Repeats(asyncio.Protocol):
         # aiohttp knows how to hold back a client that does not read its answers.
         if not is_repeat or self._connections.is_closing or self._transport.get_write_buffer_size():
             return 0
+        size = int(digits)
         try:
-            self._call = self._admit(int(digits))
+            if not (self._refusal and size <= self._size and self._refuses()):
+                self._call, self._refusal = self._admit(size), b""
         except OverloadedError as error:
-            self._refusal = self._refusal or error_reply(error).encoded()
+            self._refusal = error_reply(error).encoded()
         except EdgectlError:
             return 0
-        self._size = self._unread = int(digits)
+        self._size = self._unread = size
         return at + len(digits) + len(self._after_length)
 
     def _submit(self, call: Call) -> None:
@@ -144,11 +153,14 @@ class _Repeats(asyncio.Protocol):
 
     def _fail(self, error: EdgectlError) -> None:
         self._end_call()
-        respond = self._hold if isinstance(error, OverloadedError) else self._send
-        respond(error_reply(error).encoded())
+        if isinstance(error, OverloadedError):
+            self._refusal = error_reply(error).encoded()
+            self._hold_refusal()
+        else:
+            self._send(error_reply(error).encoded())
 
-    def _hold(self, refusal: bytes) -> None:
-        self._connections.within(refusal_delay(self._size), partial(self._send, refusal))
+    def _hold_refusal(self) -> None:
+        self._connections.refusals.on_the_beat(self._size, partial(self._send, self._refusal))
 
     def _end_call(self) -> None:
         if self._call:

@@ -135,7 +135,7 @@ class Call:
                     if not (block := await self.stream.incoming.read(size - upload.held)):
                         raise protobuf.malformed("it is cut short")
                     upload.add(block)
-            return Request(upload.finish(), encoding, upload)
+            return Request(b"".join(upload.finish()), encoding, upload)
         except BaseException:
             upload.release()
             raise

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from contextlib import closing
 
 from edgectl_agent.daemon import access
 from edgectl_agent.daemon.agent import Agent
-from edgectl_agent.daemon.public.connections import refusal_delay
 from edgectl_agent.daemon.public.grpc.calls import Call, Request
+from edgectl_agent.daemon.public.refusals import Refusals
 from edgectl_agent.serving.errors import OverloadedError, UnauthorizedError
 from edgectl_agent.serving.process import body_of
 from edgectl_agent.serving.queue import Caller
@@ -17,7 +18,6 @@ from edgectl_agent.wire.grpc_messages import INFER_ADDRESS, INFER_RESPONSE, STRE
 from edgectl_agent.wire.worker import Infer
 
 _MOST_AHEAD = 16  # requests of one stream that run or queue; HTTP/2 holds the others back
-_REFUSALS_A_HOLD, _MOST_HELD = 32, 1024
 # Triton marks a request's last response on a stream. Protocol buffers join by concatenation.
 _IS_FINAL = INFER_RESPONSE.encode(
     {"parameters": [{"key": "triton_final_response", "value": {"bool_param": True}}]}
@@ -27,9 +27,9 @@ _Outcome = tuple[str | None, bytes | EdgectlError]  # a request's id, and its re
 
 
 class Inference:
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Agent, refusals: Refusals) -> None:
         self._agent = agent
-        self._refusals_held = 0
+        self._refusals = refusals
 
     async def infer(self, call: Call) -> None:
         await call.send(await self.answer(call, await call.receive_one()))
@@ -46,17 +46,8 @@ class Inference:
                 infer = Infer("kserve-grpc", content_encoding=request.encoding)
                 return body_of(await service.submit(infer, request.body, Caller(call.stream.peer)))
         except OverloadedError:
-            await self.hold_refusal(request.upload.expected)
+            await self._refusals.in_turn(request.upload.expected)
             raise
-
-    async def hold_refusal(self, size: int) -> None:
-        """HTTP/2 makes a refusal as dear as an answer, so a larger crowd is held for longer."""
-        if self._refusals_held < _MOST_HELD:
-            self._refusals_held += 1
-            try:
-                await asyncio.sleep(refusal_delay(size, self._refusals_held // _REFUSALS_A_HOLD))
-            finally:
-                self._refusals_held -= 1
 
 
 class _Pipeline:
@@ -99,7 +90,7 @@ class _Pipeline:
     def _is_far_ahead(self) -> bool:
         """By itself, a stream fills neither a model's queue nor the budget for bodies."""
         limits, sizes = self._agent.config.limits, [len(r.body) for r in self._running.values()]
-        return len(sizes) > limits.queue_length or sum(sizes) > limits.max_body_bytes
+        return len(sizes) > (limits.queue_length or math.inf) or sum(sizes) > limits.max_body_bytes
 
     async def _outcome(self, request: Request) -> _Outcome:
         call, request_id = self._call, None

@@ -36,7 +36,7 @@ class GrpcServer:
     def __init__(self, agent: Agent, connections: Connections) -> None:
         self._agent = agent
         self._connections = connections
-        self._inference = Inference(agent)
+        self._inference = Inference(agent, connections.refusals)
         self._open: weakref.WeakSet[Connection] = weakref.WeakSet()
         self._calls: set[Call] = set()
         self._is_closing = False
@@ -86,7 +86,7 @@ class GrpcServer:
             message = f"There is no method {call.path[:200]!r}."
             raise UnimplementedError("no_such_route", message, f"{_SERVICE} has: {names}.")
         if len(self._calls) >= MAX_CALLS and not self._end_the_idlest():
-            await self._inference.hold_refusal(0)
+            await self._connections.refusals.in_turn(0)
             raise OverloadedError("overloaded", f"{MAX_CALLS} calls are open.", "Send fewer.")
         self._calls.add(call)
         try:
