@@ -39,6 +39,11 @@ def admit(agent: Agent, path: str, headers: Mapping[str, str]) -> None:
             )
 
 
+def credentials_in(headers: Mapping[str, str]) -> dict[str, str]:
+    """All that `admit` looks at."""
+    return {name: headers[name] for name in ("origin", "authorization") if name in headers}
+
+
 def _is(given: str, token: str | None) -> bool:
     if not token:
         return False

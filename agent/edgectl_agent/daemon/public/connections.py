@@ -25,7 +25,10 @@ log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info
 
 
 class Connections(web.Server):
-    """A connection has a deadline whenever it is the client's turn: to ask, to send or to read."""
+    """A connection has a deadline whenever it is the client's turn: to ask, to send or to read.
+
+    It has one of aiohttp's handlers only while it needs one, as those of a crowd take megabytes.
+    """
 
     def __init__(
         self, answer: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]], patience: float
@@ -42,21 +45,47 @@ class Connections(web.Server):
         self.repeats: set[asyncio.Future[Answer]] = set()  # that aiohttp does not know of
         self.refusals = Refusals()
         self._patience = patience
-        self._transports: dict[web.RequestHandler, asyncio.Transport] = {}
-        self._deadlines: dict[web.RequestHandler, float] = {}
+        self._open: set[asyncio.Transport] = set()
+        self._handled: dict[web.RequestHandler, asyncio.Transport] = {}
+        self._deadlines: dict[asyncio.Transport, float] = {}
         self._sweeping = False
+
+    def opened(self, client: asyncio.Transport) -> None:
+        self._open.add(client)
+        self.allow(client)
+        if len(self._open) > MAX_CONNECTIONS:
+            # The one that has kept us waiting longest, so that idlers cannot lock others out.
+            self._drop(min(self._deadlines, key=self._deadlines.__getitem__))
+        if not self._sweeping:
+            self._sweep()
+
+    def closed(self, client: asyncio.Transport) -> None:
+        self._open.discard(client)
+        self.excuse(client)
+
+    def new_handler(self, client: asyncio.Transport) -> web.RequestHandler:
+        self._handled[handler := self()] = client
+        handler.connection_made(client)
+        return handler
+
+    def dismiss(self, handler: web.RequestHandler) -> None:
+        """End one that has nothing more to do, and leave its connection open."""
+        self._handled.pop(handler, None)
+        handler.transport = None
+        handler.connection_lost(None)
 
     def patience_for(self, size: int) -> float:
         return self._patience + size / _SLOWEST_BYTES_PER_SECOND
 
-    def allow(self, client: web.RequestHandler, size: int = 0) -> None:
-        """Start the client's turn, in which it has `size` bytes to move."""
-        if client in self._transports:
+    def allow(self, client: asyncio.Transport | None, size: int = 0) -> None:
+        """Start the client's turn, in which it has `size` bytes to move. None is one that left."""
+        if client in self._open:
             self._deadlines[client] = time.monotonic() + self.patience_for(size)
 
-    def excuse(self, client: web.RequestHandler) -> None:
+    def excuse(self, client: asyncio.Transport | None) -> None:
         """The client now waits for us."""
-        self._deadlines.pop(client, None)
+        if client:
+            self._deadlines.pop(client, None)
 
     async def close(self, seconds: float) -> None:
         """Requests that are under way have that long to finish."""
@@ -65,32 +94,24 @@ class Connections(web.Server):
             await asyncio.wait(self.repeats, timeout=seconds)
         self.pre_shutdown()
         await self.shutdown(seconds)
-
-    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
-        super().connection_made(handler, transport)
-        self._transports[handler] = transport
-        self.allow(handler)
-        if len(self._transports) > MAX_CONNECTIONS:
-            # The one that has kept us waiting longest, so that idlers cannot lock others out.
-            self._drop(min(self._deadlines, key=self._deadlines.__getitem__))
-        if not self._sweeping:
-            self._sweep()
+        for client in list(self._open):
+            client.close()
 
     def connection_lost(
         self, handler: web.RequestHandler, exc: BaseException | None = None
     ) -> None:
         super().connection_lost(handler, exc)
-        self._transports.pop(handler, None)
-        self.excuse(handler)
+        if client := self._handled.pop(handler, None):
+            self.closed(client)
 
     def _sweep(self) -> None:
         now = time.monotonic()
         for client in [client for client, deadline in self._deadlines.items() if deadline < now]:
             self._drop(client)
-        self._sweeping = bool(self._transports)
+        self._sweeping = bool(self._open)
         if self._sweeping:
             asyncio.get_running_loop().call_later(self._patience / 8, self._sweep)
 
-    def _drop(self, client: web.RequestHandler) -> None:
-        self.excuse(client)
-        self._transports.pop(client).abort()
+    def _drop(self, client: asyncio.Transport) -> None:
+        self.closed(client)
+        client.abort()

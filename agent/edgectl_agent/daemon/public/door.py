@@ -5,8 +5,6 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, cast
 
-from aiohttp import web
-
 from edgectl_agent.daemon.agent import Agent
 from edgectl_agent.daemon.public.connections import Connections
 
@@ -23,7 +21,7 @@ class Door:
         self._grpc: GrpcServer | None = None
 
     def arrival(self) -> asyncio.Protocol:
-        return _Arrival(self, self._connections())
+        return _Arrival(self, self._connections)
 
     def grpc(self) -> GrpcServer:
         if self._grpc is None:
@@ -41,26 +39,26 @@ class Door:
 
 
 class _Arrival(asyncio.Protocol):
-    """Whatever it turns out to speak, `Connections` knows it by its aiohttp handler."""
-
-    def __init__(self, door: Door, handler: web.RequestHandler) -> None:
+    def __init__(self, door: Door, connections: Connections) -> None:
         self._door = door
-        self._handler = handler
+        self._connections = connections
         self._received = b""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._handler.connection_made(transport)
+        self._connections.opened(self._transport)
 
     def data_received(self, data: bytes) -> None:
         self._received += data
         if _HTTP2.startswith(self._received):
             return
-        protocol: asyncio.Protocol = self._handler
+        protocol: asyncio.Protocol
         if self._received.startswith(_HTTP2):
-            protocol = self._door.grpc().connection(self._transport, self._handler)
+            protocol = self._door.grpc().connection(self._transport)
+        else:
+            protocol = self._connections.new_handler(self._transport)
         self._transport.set_protocol(protocol)
         protocol.data_received(self._received)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._handler.connection_lost(exc)
+        self._connections.closed(self._transport)

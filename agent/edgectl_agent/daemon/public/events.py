@@ -17,5 +17,5 @@ async def page(exchange: Exchange, stream: str) -> web.Response:
     except (msgspec.ValidationError, UnicodeError) as error:
         hint = "Give `after`, `since` and `wait` as numbers."
         raise InputError("bad_request", f"The query is wrong: {error}.", hint) from None
-    exchange.connections.excuse(exchange.request.protocol)
+    exchange.connections.excuse(exchange.request.transport)
     return json_response(await exchange.agent.streams.named(stream).events.page(query))

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from edgectl_agent.daemon import access
 from edgectl_agent.daemon.agent import Agent
 from edgectl_agent.daemon.public import repeats
 from edgectl_agent.daemon.public.connections import Connections
 from edgectl_agent.daemon.public.replies import HttpReply, error_reply, model_reply
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.gateway import Call
-from edgectl_agent.serving.queue import Caller
 from edgectl_agent.serving.service import Service
 from edgectl_agent.wire.errors import InputError
 from edgectl_agent.wire.worker import Infer
@@ -35,37 +32,28 @@ class Exchange:
         return value and in_ascii(value)
 
     async def infer(self, name: str, version: str | None, infer: Infer) -> web.Response:
-        agent, request = self.agent, self.request
-        caller = Caller(request.remote or "")
-
-        def admit_repeat(size: int) -> Call:
-            access.admit(agent, request.path, request.headers)  # The token may be a new one.
-            return agent.gateway.admit(name, version, caller, size)
-
-        refuses = partial(agent.gateway.refuses, name, version, caller)
-        route = repeats.Route(infer, admit_repeat, refuses)
+        request = self.request
+        route = repeats.Route(self.agent, request, name, version, infer)
         try:
-            reply = await self._answer(name, version, caller, infer)
+            reply = await self._answer(route)
         except OverloadedError as refusal:
-            self.connections.excuse(request.protocol)
+            self.connections.excuse(request.transport)
             await self.connections.refusals.in_turn(request.content_length or 0)
             reply = error_reply(refusal)
         repeats.take_over(request, route, self.connections)
         return reply.response()
 
-    async def _answer(
-        self, name: str, version: str | None, caller: Caller, infer: Infer
-    ) -> HttpReply:
+    async def _answer(self, route: repeats.Route) -> HttpReply:
         try:
-            call = self.agent.gateway.admit(name, version, caller, self.request.content_length)
+            call = route.admit(self.request.content_length)
         except OverloadedError:
             if repeats.can_follow(self.request):
                 await self._read_body(None)
             raise
         with call:
             await self._read_body(call)
-            self.connections.excuse(self.request.protocol)
-            return model_reply(call, await call.submit(infer))
+            self.connections.excuse(self.request.transport)
+            return model_reply(call, await call.submit(route.infer))
 
     async def _read_body(self, call: Call | None) -> None:
         """With no call to take it, it is thrown away."""
@@ -73,7 +61,7 @@ class Exchange:
         try:
             if not content.is_eof():
                 limit = self.agent.config.limits.max_body_bytes
-                self.connections.allow(request.protocol, request.content_length or limit)
+                self.connections.allow(request.transport, request.content_length or limit)
                 if call:
                     call.upload.on_dropped = content.set_exception
                 await _invite(request)

@@ -8,30 +8,45 @@ aiohttp untouched.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 from aiohttp import web
 
+from edgectl_agent.daemon import access
+from edgectl_agent.daemon.agent import Agent
 from edgectl_agent.daemon.public.connections import Connections
 from edgectl_agent.daemon.public.replies import error_reply, model_reply
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.gateway import Call
 from edgectl_agent.serving.process import Answer
+from edgectl_agent.serving.queue import Caller
 from edgectl_agent.wire.errors import EdgectlError
 from edgectl_agent.wire.worker import Infer
 
 _MOST_DIGITS = 12
 
 
-class Route(NamedTuple):
-    """Where the first request went, and so where its repeats go."""
+class Route:
+    """Where a request goes, and so its repeats. It keeps no more of the request than they need."""
 
-    infer: Infer
-    admit: Callable[[int], Call]  # given the size of the body
-    refuses: Callable[[], bool]
+    __slots__ = ("_agent", "_credentials", "_path", "_target", "infer")
+
+    def __init__(
+        self, agent: Agent, request: web.BaseRequest, name: str, version: str | None, infer: Infer
+    ) -> None:
+        self.infer = infer
+        self._agent = agent
+        self._path = request.path
+        self._credentials = access.credentials_in(request.headers)
+        self._target = name, version, Caller(request.remote or "")
+
+    def admit(self, size: int | None) -> Call:
+        access.admit(self._agent, self._path, self._credentials)  # The token may be a new one.
+        return self._agent.gateway.admit(*self._target, size)
+
+    def refuses(self) -> bool:
+        return self._agent.gateway.refuses(*self._target)
 
 
 def can_follow(request: web.BaseRequest) -> bool:
@@ -59,8 +74,9 @@ class _Repeats(asyncio.Protocol):
         connections: Connections,
     ) -> None:
         self._transport = transport
-        self._handler = request.protocol
-        self._infer, self._admit, self._refuses = route
+        self._handler: web.RequestHandler | None = request.protocol  # until a repeat has come
+        self._is_congested = False
+        self._route = route
         self._connections = connections
         self._before_length, self._after_length = _head_around_length(request)
         self._size = self._unread = 0  # of the present request's body
@@ -87,26 +103,32 @@ class _Repeats(asyncio.Protocol):
                 self._call.receive(block)
         if self._unread:
             if start:
-                self._connections.allow(self._handler, self._size)
+                self._connections.allow(self._transport, self._size)
             return
         self._owes_a_reply = True
-        self._connections.excuse(self._handler)
+        self._connections.excuse(self._transport)
         if self._call:
             self._submit(self._call)
         else:
             self._hold_refusal()
 
     def pause_writing(self) -> None:
-        self._handler.pause_writing()
+        self._is_congested = True
+        if self._handler:
+            self._handler.pause_writing()
 
     def resume_writing(self) -> None:
-        self._handler.resume_writing()
+        self._is_congested = False
+        if self._handler:
+            self._handler.resume_writing()
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._answering:
             self._answering.cancel()
         self._end_call()
-        self._handler.connection_lost(exc)
+        self._connections.closed(self._transport)
+        if self._handler:
+            self._handler.connection_lost(exc)
 
     def _begin(self, data: bytes) -> int:
         """Admit or refuse a repeat, and return where its body starts. For anything else, 0."""
@@ -122,18 +144,21 @@ class _Repeats(asyncio.Protocol):
             return 0
         size = int(digits)
         try:
-            if not (self._refusal and size <= self._size and self._refuses()):
-                self._call, self._refusal = self._admit(size), b""
+            if not (self._refusal and size <= self._size and self._route.refuses()):
+                self._call, self._refusal = self._route.admit(size), b""
         except OverloadedError as error:
             self._refusal = error_reply(error).encoded()
         except EdgectlError:
             return 0
+        if self._handler:
+            self._connections.dismiss(self._handler)
+            self._handler = None
         self._size = self._unread = size
         return at + len(digits) + len(self._after_length)
 
     def _submit(self, call: Call) -> None:
         try:
-            self._answering = call.submit(self._infer)
+            self._answering = call.submit(self._route.infer)
         except EdgectlError as error:
             self._fail(error)
         else:
@@ -173,14 +198,18 @@ class _Repeats(asyncio.Protocol):
         self._owes_a_reply = False
         if not self._transport.is_closing():
             self._transport.write(reply)
-            self._connections.allow(self._handler, len(reply))
+            self._connections.allow(self._transport, len(reply))
             if self._following:
                 self._hand_back(self._following)
 
     def _hand_back(self, data: bytes) -> None:
-        self._transport.set_protocol(self._handler)
+        if not (handler := self._handler):
+            handler = self._connections.new_handler(self._transport)
+            if self._is_congested:
+                handler.pause_writing()
+        self._transport.set_protocol(handler)
         self._transport.resume_reading()
-        self._handler.data_received(data)
+        handler.data_received(data)
 
 
 def _head_around_length(request: web.BaseRequest) -> tuple[bytes, bytes]:

@@ -44,7 +44,7 @@ async def public_server(agent: Agent) -> AsyncIterator[str]:
             response = await dispatch(exchange)
         except EdgectlError as error:
             response = error_reply(error).response()
-        connections.allow(request.protocol, response.content_length or 0)
+        connections.allow(request.transport, response.content_length or 0)
         return response
 
     connections = Connections(answer, limits.client_seconds)

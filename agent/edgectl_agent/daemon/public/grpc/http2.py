@@ -8,7 +8,6 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
 
-from aiohttp import web
 from h2 import events
 from h2.config import H2Configuration
 from h2.connection import H2Connection
@@ -53,7 +52,6 @@ class Connection(asyncio.Protocol):
     def __init__(
         self,
         transport: asyncio.Transport,
-        handler: web.RequestHandler,
         connections: Connections,
         serve: Callable[[Stream], Coroutine[None, None, None]],
     ) -> None:
@@ -62,7 +60,6 @@ class Connection(asyncio.Protocol):
         self.streams: dict[int, Stream] = {}
         self.is_congested = False
         self._transport = transport
-        self._handler = handler
         self._connections = connections
         self._serve = serve
         self._unparsed = 0
@@ -102,7 +99,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._end()
-        self._handler.connection_lost(exc)
+        self._connections.closed(self._transport)
 
     def flush(self) -> bool:
         """Returns whether there was anything to send."""
@@ -134,7 +131,7 @@ class Connection(asyncio.Protocol):
 
     def _begin(self, stream: Stream) -> None:
         self._cancel_goodbye()
-        self._connections.excuse(self._handler)  # Its calls have deadlines of their own.
+        self._connections.excuse(self._transport)  # Its calls have deadlines of their own.
         self.streams[stream.id] = stream
         stream.task = asyncio.create_task(self._serve(stream))
         stream.task.add_done_callback(partial(self._forget, stream))
@@ -146,7 +143,7 @@ class Connection(asyncio.Protocol):
 
     def _fall_idle(self) -> None:
         unsent = 0 if self._transport.is_closing() else self._transport.get_write_buffer_size()
-        self._connections.allow(self._handler, unsent)
+        self._connections.allow(self._transport, unsent)
         if not self._has_ended:
             seconds = _GOODBYE_AFTER * self._connections.patience_for(unsent)
             self._goodbye = asyncio.get_running_loop().call_later(seconds, self.say_goodbye)

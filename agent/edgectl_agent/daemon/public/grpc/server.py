@@ -8,8 +8,6 @@ import weakref
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from aiohttp import web
-
 from edgectl_agent.daemon import access
 from edgectl_agent.daemon.agent import Agent
 from edgectl_agent.daemon.public import descriptions
@@ -47,8 +45,8 @@ class GrpcServer:
         }
         self._methods = {_SERVICE + name: method for name, method in methods.items()}
 
-    def connection(self, transport: asyncio.Transport, handler: web.RequestHandler) -> Connection:
-        self._open.add(connection := Connection(transport, handler, self._connections, self._serve))
+    def connection(self, transport: asyncio.Transport) -> Connection:
+        self._open.add(connection := Connection(transport, self._connections, self._serve))
         return connection
 
     async def close(self, seconds: float) -> None:
