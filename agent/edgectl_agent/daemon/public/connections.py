@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from edgectl_agent.daemon.public.refusals import Refusals
+from edgectl_agent.daemon.public.routes import KnownRoutes
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.process import Answer
 
@@ -44,6 +45,7 @@ class Connections(web.Server):
         self.is_closing = False
         self.repeats: set[asyncio.Future[Answer]] = set()  # that aiohttp does not know of
         self.refusals = Refusals()
+        self.routes = KnownRoutes()
         self._patience = patience
         self._open: set[asyncio.Transport] = set()
         self._handled: dict[web.RequestHandler, asyncio.Transport] = {}

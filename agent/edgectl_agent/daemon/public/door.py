@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from edgectl_agent.daemon.agent import Agent
 from edgectl_agent.daemon.public.connections import Connections
+from edgectl_agent.daemon.public.repeats import Repeats
 
 if TYPE_CHECKING:
     from edgectl_agent.daemon.public.grpc.server import GrpcServer
@@ -56,7 +57,7 @@ class _Arrival(asyncio.Protocol):
         if self._received.startswith(_HTTP2):
             protocol = self._door.grpc().connection(self._transport)
         else:
-            protocol = self._connections.new_handler(self._transport)
+            protocol = Repeats(self._transport, self._connections)
         self._transport.set_protocol(protocol)
         protocol.data_received(self._received)
 

@@ -11,8 +11,10 @@ from edgectl_agent.daemon.agent import Agent
 from edgectl_agent.daemon.public import repeats
 from edgectl_agent.daemon.public.connections import Connections
 from edgectl_agent.daemon.public.replies import HttpReply, error_reply, model_reply
+from edgectl_agent.daemon.public.routes import Route, is_plain
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.gateway import Call
+from edgectl_agent.serving.queue import Caller
 from edgectl_agent.serving.service import Service
 from edgectl_agent.wire.errors import InputError
 from edgectl_agent.wire.worker import Infer
@@ -33,21 +35,21 @@ class Exchange:
 
     async def infer(self, name: str, version: str | None, infer: Infer) -> web.Response:
         request = self.request
-        route = repeats.Route(self.agent, request, name, version, infer)
+        route = Route.of(self.agent, request, name, version, infer)
         try:
             reply = await self._answer(route)
         except OverloadedError as refusal:
             self.connections.excuse(request.transport)
-            await self.connections.refusals.in_turn(request.content_length or 0)
+            await self.connections.refusals.wait_in_turn(request.content_length or 0)
             reply = error_reply(refusal)
         repeats.take_over(request, route, self.connections)
         return reply.response()
 
-    async def _answer(self, route: repeats.Route) -> HttpReply:
+    async def _answer(self, route: Route) -> HttpReply:
         try:
-            call = route.admit(self.request.content_length)
+            call = route.admit(Caller(self.request.remote or ""), self.request.content_length)
         except OverloadedError:
-            if repeats.can_follow(self.request):
+            if is_plain(self.request):  # Or a client that is still sending may miss the reply.
                 await self._read_body(None)
             raise
         with call:

@@ -1,8 +1,7 @@
-"""Answers a connection's next inference without aiohttp, if only its body differs from the last.
+"""Answers an inference without aiohttp, if only its body differs from an earlier one.
 
-Most clients send the same head again and again, and the same bytes mean the same. Not parsing them
-cuts the agent's work for a request, and makes a refusal nearly free. Anything else goes back to
-aiohttp untouched.
+Most clients send the same head again and again. Not parsing it cuts the agent's work for a request,
+and makes a refusal nearly free. Anything else goes to aiohttp untouched.
 """
 
 from __future__ import annotations
@@ -13,72 +12,43 @@ from functools import partial
 
 from aiohttp import web
 
-from edgectl_agent.daemon import access
-from edgectl_agent.daemon.agent import Agent
 from edgectl_agent.daemon.public.connections import Connections
-from edgectl_agent.daemon.public.replies import error_reply, model_reply
+from edgectl_agent.daemon.public.replies import HttpReply, error_reply, model_reply
+from edgectl_agent.daemon.public.routes import Route, is_plain
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.gateway import Call
 from edgectl_agent.serving.process import Answer
 from edgectl_agent.serving.queue import Caller
 from edgectl_agent.wire.errors import EdgectlError
-from edgectl_agent.wire.worker import Infer
-
-_MOST_DIGITS = 12
-
-
-class Route:
-    """Where a request goes, and so its repeats. It keeps no more of the request than they need."""
-
-    __slots__ = ("_agent", "_credentials", "_path", "_target", "infer")
-
-    def __init__(
-        self, agent: Agent, request: web.BaseRequest, name: str, version: str | None, infer: Infer
-    ) -> None:
-        self.infer = infer
-        self._agent = agent
-        self._path = request.path
-        self._credentials = access.credentials_in(request.headers)
-        self._target = name, version, Caller(request.remote or "")
-
-    def admit(self, size: int | None) -> Call:
-        access.admit(self._agent, self._path, self._credentials)  # The token may be a new one.
-        return self._agent.gateway.admit(*self._target, size)
-
-    def refuses(self) -> bool:
-        return self._agent.gateway.refuses(*self._target)
-
-
-def can_follow(request: web.BaseRequest) -> bool:
-    """Whether its connection stays open, and its length alone tells where the next one starts."""
-    headers = request.headers
-    is_plain = "Content-Length" in headers and "Expect" not in headers and "Upgrade" not in headers
-    return is_plain and request.keep_alive
 
 
 def take_over(request: web.BaseRequest, route: Route, connections: Connections) -> None:
     """For a request that aiohttp is about to answer."""
+    if not is_plain(request):
+        return
+    connections.routes.learn(request, route)
     is_whole = request.content.at_eof() and not request.content.exception()
     # Answers have to go out in order, so not while aiohttp holds a pipelined request.
-    if request.transport and is_whole and can_follow(request) and not request.protocol._messages:
-        repeats = _Repeats(request.transport, request, route, connections)
-        request.transport.set_protocol(repeats)
+    if request.transport and is_whole and request.keep_alive and not request.protocol._messages:
+        request.transport.set_protocol(Repeats(request.transport, connections, request.protocol))
 
 
-class _Repeats(asyncio.Protocol):
+class Repeats(asyncio.Protocol):
+    _route: Route  # of the present request
+
     def __init__(
         self,
         transport: asyncio.Transport,
-        request: web.BaseRequest,
-        route: Route,
         connections: Connections,
+        handler: web.RequestHandler | None = None,
     ) -> None:
+        """A `handler` that has just served the connection is kept until a repeat comes."""
         self._transport = transport
-        self._handler: web.RequestHandler | None = request.protocol  # until a repeat has come
-        self._is_congested = False
-        self._route = route
         self._connections = connections
-        self._before_length, self._after_length = _head_around_length(request)
+        self._handler = handler
+        self._caller = Caller((transport.get_extra_info("peername") or [""])[0])
+        self._is_new = handler is None  # so it has had no reply yet
+        self._is_congested = False
         self._size = self._unread = 0  # of the present request's body
         self._call: Call | None = None  # None while a refused body is thrown away
         self._refusal = b""  # the reply to the last request, if that was refused
@@ -93,7 +63,7 @@ class _Repeats(asyncio.Protocol):
             return
         start = 0
         if not self._unread and not (start := self._begin(data)):
-            self._hand_back(data)
+            self._hand_over(data)
             return
         end = start + self._unread
         block, self._following = memoryview(data)[start:end], data[end:]
@@ -132,29 +102,25 @@ class _Repeats(asyncio.Protocol):
 
     def _begin(self, data: bytes) -> int:
         """Admit or refuse a repeat, and return where its body starts. For anything else, 0."""
-        at = len(self._before_length)
-        digits = data[at : at + _MOST_DIGITS].partition(b"\r")[0]
-        is_repeat = (
-            data.startswith(self._before_length)
-            and digits.isdigit()
-            and data.startswith(self._after_length, at + len(digits))
-        )
+        known = self._connections.routes.find(data)
         # aiohttp knows how to hold back a client that does not read its answers.
-        if not is_repeat or self._connections.is_closing or self._transport.get_write_buffer_size():
+        if not known or self._connections.is_closing or self._transport.get_write_buffer_size():
             return 0
-        size = int(digits)
+        route, start, size = known
+        is_retry = self._refusal and route is self._route and size <= self._size
+        self._route = route
         try:
-            if not (self._refusal and size <= self._size and self._route.refuses()):
-                self._call, self._refusal = self._route.admit(size), b""
+            if not (is_retry and route.refuses(self._caller)):
+                self._call, self._refusal = route.admit(self._caller, size), b""
         except OverloadedError as error:
-            self._refusal = error_reply(error).encoded()
+            self._refusal = self._encoded(error_reply(error))
         except EdgectlError:
             return 0
         if self._handler:
             self._connections.dismiss(self._handler)
             self._handler = None
         self._size = self._unread = size
-        return at + len(digits) + len(self._after_length)
+        return start
 
     def _submit(self, call: Call) -> None:
         try:
@@ -174,18 +140,21 @@ class _Repeats(asyncio.Protocol):
             self._fail(error)
         else:
             self._end_call()
-            self._send(reply.encoded())
+            self._send(self._encoded(reply))
 
     def _fail(self, error: EdgectlError) -> None:
         self._end_call()
+        reply = self._encoded(error_reply(error))
         if isinstance(error, OverloadedError):
-            self._refusal = error_reply(error).encoded()
+            self._refusal = reply
             self._hold_refusal()
         else:
-            self._send(error_reply(error).encoded())
+            self._send(reply)
 
     def _hold_refusal(self) -> None:
-        self._connections.refusals.on_the_beat(self._size, partial(self._send, self._refusal))
+        refusals = self._connections.refusals
+        hold = refusals.in_turn if self._is_new else refusals.on_the_beat
+        hold(self._size, partial(self._send, self._refusal))
 
     def _end_call(self) -> None:
         if self._call:
@@ -194,15 +163,21 @@ class _Repeats(asyncio.Protocol):
             self._connections.repeats.discard(self._answering)
         self._call = self._answering = None
 
-    def _send(self, reply: bytes) -> None:
-        self._owes_a_reply = False
-        if not self._transport.is_closing():
-            self._transport.write(reply)
-            self._connections.allow(self._transport, len(reply))
-            if self._following:
-                self._hand_back(self._following)
+    def _encoded(self, reply: HttpReply) -> bytes:
+        return reply.encoded(closes=not self._route.keeps_alive)
 
-    def _hand_back(self, data: bytes) -> None:
+    def _send(self, reply: bytes) -> None:
+        self._owes_a_reply = self._is_new = False
+        if self._transport.is_closing():
+            return
+        self._transport.write(reply)
+        self._connections.allow(self._transport, len(reply))
+        if not self._route.keeps_alive:
+            self._transport.close()
+        elif self._following:
+            self._hand_over(self._following)
+
+    def _hand_over(self, data: bytes) -> None:
         if not (handler := self._handler):
             handler = self._connections.new_handler(self._transport)
             if self._is_congested:
@@ -210,12 +185,3 @@ class _Repeats(asyncio.Protocol):
         self._transport.set_protocol(handler)
         self._transport.resume_reading()
         handler.data_received(data)
-
-
-def _head_around_length(request: web.BaseRequest) -> tuple[bytes, bytes]:
-    """Its head as nearly every client spells it, before and after the Content-Length's digits."""
-    line = f"{request.method} {request.raw_path} HTTP/1.1".encode(errors="surrogateescape")
-    lines = [line, *map(b": ".join, request.raw_headers), b"", b""]
-    at = [name.lower() for name, _ in request.raw_headers].index(b"content-length")
-    before = b"\r\n".join([*lines[: at + 1], request.raw_headers[at][0] + b": "])
-    return before, b"\r\n".join([b"", *lines[at + 2 :]])

@@ -30,9 +30,11 @@ class HttpReply(NamedTuple):
     def response(self) -> web.Response:
         return web.Response(body=self.body, status=self.status, headers=self.headers)
 
-    def encoded(self) -> bytes:
+    def encoded(self, *, closes: bool) -> bytes:
         """As it goes on the wire. No header holds a client's text, so none needs checking."""
         lines = "".join([f"{name}: {value}\r\n" for name, value in self.headers.items()])
+        if closes:
+            lines += "Connection: close\r\n"
         head = f"{_STATUS_LINES[self.status]}\r\n{lines}Content-Length: {len(self.body)}\r\n\r\n"
         return head.encode() + self.body
 

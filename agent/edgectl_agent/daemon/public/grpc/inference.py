@@ -46,7 +46,7 @@ class Inference:
                 infer = Infer("kserve-grpc", content_encoding=request.encoding)
                 return body_of(await service.submit(infer, request.body, Caller(call.stream.peer)))
         except OverloadedError:
-            await self._refusals.in_turn(request.upload.expected)
+            await self._refusals.wait_in_turn(request.upload.expected)
             raise
 
 

@@ -84,7 +84,7 @@ class GrpcServer:
             message = f"There is no method {call.path[:200]!r}."
             raise UnimplementedError("no_such_route", message, f"{_SERVICE} has: {names}.")
         if len(self._calls) >= MAX_CALLS and not self._end_the_idlest():
-            await self._connections.refusals.in_turn(0)
+            await self._connections.refusals.wait_in_turn(0)
             raise OverloadedError("overloaded", f"{MAX_CALLS} calls are open.", "Send fewer.")
         self._calls.add(call)
         try:

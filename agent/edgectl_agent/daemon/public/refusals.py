@@ -1,0 +1,49 @@
+"""Holds refusals back, or clients that retry at once would take the cores that the models need."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+
+_BEAT_SECONDS = 0.045
+_BYTES_A_REFUSAL = 64 << 10  # Throwing away so much of a body costs as much as one more.
+_MOST_BEATS = 22
+# Of refusals that took a new connection or a parser, each of which costs as much as an answer.
+_DEAR_A_SECOND, _DEAR_AT_ONCE = 500, 1024
+_LONGEST_SECONDS = 2
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self._held: dict[int, list[Callable[[], None]]] = {}  # by the length of their beat
+        self._next_turn = 0.0
+
+    def on_the_beat(self, size: int, send: Callable[[], None]) -> None:
+        """For a repeat on an open connection. Sending many together is the cheapest way."""
+        beats = min(1 + size // _BYTES_A_REFUSAL, _MOST_BEATS)
+        if beats not in self._held:
+            self._held[beats] = []
+            seconds = beats * _BEAT_SECONDS
+            until_beat = seconds - time.monotonic() % seconds
+            asyncio.get_running_loop().call_later(until_beat, self._release, beats)
+        self._held[beats].append(send)
+
+    def in_turn(self, size: int, send: Callable[[], None]) -> None:
+        """For any other. A crowd's first refusals go at once, and the rest at a steady rate."""
+        asyncio.get_running_loop().call_later(self.take_turn(size, time.monotonic()), send)
+
+    async def wait_in_turn(self, size: int) -> None:
+        if (seconds := self.take_turn(size, time.monotonic())) > 0:
+            await asyncio.sleep(seconds)
+
+    def take_turn(self, size: int, now: float) -> float:
+        """How many seconds away it is."""
+        turn = max(self._next_turn, now - _DEAR_AT_ONCE / _DEAR_A_SECOND)
+        cost = (1 + size // _BYTES_A_REFUSAL) / _DEAR_A_SECOND
+        self._next_turn = min(turn + cost, now + _LONGEST_SECONDS)
+        return max(0, turn - now)
+
+    def _release(self, beats: int) -> None:
+        for send in self._held.pop(beats):
+            send()
