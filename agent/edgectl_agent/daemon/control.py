@@ -15,7 +15,9 @@ from edgectl_agent.wire.errors import EdgectlError
 RESTART_STATUS = 75
 CANNOT_START_STATUS = 78
 _STOP_SECONDS = 20
-_AUTHORITIES = "SSL_CERT_FILE"
+# Importing aiohttp loads the default authorities twice, and C++'s library for one small list. We
+# use neither, and they take 3 MB.
+_LEAN_IMPORT = {"SSL_CERT_FILE": os.devnull, "FROZENLIST_NO_EXTENSIONS": "1"}
 
 # Stands in for systemd. It holds its pid file's lock as standard input.
 _KEEPER = f"""
@@ -41,7 +43,7 @@ def serve(state: Path) -> int:
         presence.record_pid(pid_file, os.getpid())
     (state / layout.START_FAILURE).unlink(missing_ok=True)
 
-    with _no_default_authorities():
+    with _variables(_LEAN_IMPORT):
         from edgectl_agent.daemon import main  # Only now, so that others can see us starting.
 
     try:
@@ -83,17 +85,15 @@ def check(state: Path) -> int:
 
 
 @contextmanager
-def _no_default_authorities() -> Iterator[None]:
-    """Importing aiohttp loads them twice, into 1.7 MB. We only use `trust.client_context`."""
-    chosen = os.environ.get(_AUTHORITIES)
-    os.environ[_AUTHORITIES] = os.devnull
+def _variables(settings: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
     try:
         yield
     finally:
-        if chosen is None:
-            del os.environ[_AUTHORITIES]
-        else:
-            os.environ[_AUTHORITIES] = chosen
+        for name in settings:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _make_private(state: Path) -> None:

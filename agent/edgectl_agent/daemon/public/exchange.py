@@ -36,13 +36,14 @@ class Exchange:
     async def infer(self, name: str, version: str | None, infer: Infer) -> web.Response:
         request = self.request
         route = Route.of(self.agent, request, name, version, infer)
+        self.connections.routes.learn(request, route)
         try:
             reply = await self._answer(route)
         except OverloadedError as refusal:
             self.connections.excuse(request.transport)
             await self.connections.refusals.wait_in_turn(request.content_length or 0)
             reply = error_reply(refusal)
-        repeats.take_over(request, route, self.connections)
+        repeats.take_over(request, self.connections)
         return reply.response()
 
     async def _answer(self, route: Route) -> HttpReply:

@@ -22,12 +22,9 @@ from edgectl_agent.serving.queue import Caller
 from edgectl_agent.wire.errors import EdgectlError
 
 
-def take_over(request: web.BaseRequest, route: Route, connections: Connections) -> None:
+def take_over(request: web.BaseRequest, connections: Connections) -> None:
     """For a request that aiohttp is about to answer."""
-    if not is_plain(request):
-        return
-    connections.routes.learn(request, route)
-    is_whole = request.content.at_eof() and not request.content.exception()
+    is_whole = is_plain(request) and request.content.at_eof() and not request.content.exception()
     # Answers have to go out in order, so not while aiohttp holds a pipelined request.
     if request.transport and is_whole and request.keep_alive and not request.protocol._messages:
         request.transport.set_protocol(Repeats(request.transport, connections, request.protocol))

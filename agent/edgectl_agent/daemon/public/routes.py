@@ -57,9 +57,11 @@ class KnownRoutes:
 
     def learn(self, request: web.BaseRequest, route: Route) -> None:
         """Its head is taken to be spelt as nearly every client does. Any other is never found."""
+        if not is_plain(request) or request.version != (1, 1):
+            return
         line = f"{request.method} {request.raw_path} HTTP/1.1".encode(errors="surrogateescape")
         lines = [line, *map(b": ".join, request.raw_headers), b"", b""]
-        if request.version == (1, 1) and (head := _head_of(b"\r\n".join(lines))):
+        if head := _head_of(b"\r\n".join(lines)):
             self._routes[head[0]] = route
             if len(self._routes) > _MOST_HEADS:
                 del self._routes[next(iter(self._routes))]
