@@ -22,7 +22,7 @@ from tests.support.cli import Edgectl
 from tests.support.released import install_release
 
 TURN_SECONDS = 1
-RELEASED = "the last release"
+RELEASED, DEFAULT, EXACT = "the last release", "default", "decoded whole"
 
 
 def photograph() -> bytes:
@@ -36,9 +36,8 @@ def photograph() -> bytes:
     return file.getvalue()
 
 
-def serving(edgectl: Edgectl, model: Path, sampling: str, jpeg: bytes) -> Server:
-    settings = f'mean = 0\nstd = 255\nsampling = "{sampling}"\n'
-    model.with_suffix(".edgectl.toml").write_text(settings)
+def serving(edgectl: Edgectl, model: Path, setting: str, jpeg: bytes) -> Server:
+    model.with_suffix(".edgectl.toml").write_text(f"mean = 0\nstd = 255\n{setting}")
     url = edgectl("deploy", "model", model, "--on", "local", "--json").device["url"]
     return Server(url, jpeg, edgectl("status", "--on", "local", "--json").device["agent"]["pid"])
 
@@ -48,28 +47,25 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5)
     rounds, jpeg = parser.parse_args().rounds, photograph()
     versions = {
-        RELEASED: (install_release(), "antialiased"),
-        "default": (sys.executable, "antialiased"),
-        'sampling = "draft"': (sys.executable, "draft"),
+        RELEASED: (install_release(), ""),
+        DEFAULT: (sys.executable, ""),
+        EXACT: (sys.executable, 'sampling = "antialiased"'),
     }
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         model, servers = models.colour_model(folder / "colour.tflite", size=224), {}
-        for home, (name, (python, sampling)) in enumerate(versions.items()):
+        for home, (name, (python, setting)) in enumerate(versions.items()):
             edgectl = stack.enter_context(Edgectl(folder / str(home), python))
-            servers[name] = serving(edgectl, model, sampling, jpeg)
+            servers[name] = serving(edgectl, model, setting, jpeg)
             servers[name].load(1, TURN_SECONDS)
         turns = [[each.load(1, TURN_SECONDS) for each in servers.values()] for _ in range(rounds)]
     figures = dict(zip(servers, map(median_of, zip(*turns, strict=True)), strict=True))
     print(f"{f'A JPEG of {len(jpeg) // 1000} kB':22}{'CPU ms':>10}{'p50 ms':>10}{'wrk, cores':>12}")
     for name, turn in figures.items():
         print(f"{name:22}{turn.cpu_ms:10.1f}{turn.p50_ms:10.1f}{turn.generator_cores:12.2f}")
-    released = figures.pop(RELEASED).cpu_ms
-    met = [
-        judged(f"CPU time / the release's, {name}", turn.cpu_ms / released, most=0.5)
-        for name, turn in figures.items()
-    ]
-    return 0 if all(met) else 1
+    default, exact = (figures[name].cpu_ms / figures[RELEASED].cpu_ms for name in (DEFAULT, EXACT))
+    print(f"  Decoded whole, it takes {exact:.2f} of the release's CPU time.")
+    return 0 if judged("CPU time / the release's", default, most=0.5) else 1
 
 
 if __name__ == "__main__":

@@ -9,9 +9,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -27,6 +30,7 @@ CLIENTS = 8 * CORES
 # A shared machine's speed drifts from second to second, so servers take short turns. A round also
 # has to end before the agent retires its idle workers.
 TURN_SECONDS = 0.6
+SETTLING_SECONDS = 2.5
 IN_JSON, IN_BINARY, TRITON, FLOOR = "edgectl", "edgectl, binary", "Triton, binary", "http.server"
 # Which settings are best depends on the model and the load, so all run, and the best one counts.
 LITSERVE = {
@@ -40,6 +44,13 @@ MLSERVER = {
 }
 
 
+class Memory(NamedTuple):
+    """In MB."""
+
+    busy: float
+    after: float  # with all its workers still there, but no client's body
+
+
 def start_all(stack: ExitStack, case: Case) -> dict[str, Server]:
     def peer(environment: str, program: str, path: str, body: bytes, **settings: int) -> Server:
         command = [oracle_python(environment), PEERS / program]
@@ -47,10 +58,11 @@ def start_all(stack: ExitStack, case: Case) -> dict[str, Server]:
             settings.pop("THREADS", None)
         return stack.enter_context(started(command, path, body, MODEL=case.model, **settings))
 
-    ours = deployed(stack.enter_context(LocalAgent()), case)
+    # One for each kind of request, as Triton's memory holds no decoder of pictures.
+    in_json, ours = (deployed(stack.enter_context(LocalAgent()), case) for _ in range(2))
     triton = stack.enter_context(running_triton({"m": case.model}, instances=CORES))
     servers = {
-        IN_JSON: ours,
+        IN_JSON: in_json,
         IN_BINARY: in_binary(ours.url, ours.pid, case.tensor),
         TRITON: in_binary(f"http://{triton.http}", triton.pid, case.tensor),
     }
@@ -108,17 +120,28 @@ def compare(title: str, case: Case, folder: Path, rounds: int) -> bool:
             np.testing.assert_allclose(numbers_in(server.ask()), ours, rtol=1e-3, atol=1e-3)
         crowded = {name: server for name, server in servers.items() if name != FLOOR}
         take_turns(crowded, CLIENTS)
-        servers[IN_JSON].load(CLIENTS, 4)  # It adds its workers, and tries batches.
+        for name in (IN_JSON, IN_BINARY):
+            servers[name].load(CLIENTS, 2)  # It adds its workers, and tries batches.
         busy, bare = zip(
             *[(take_turns(crowded, CLIENTS), bare_rate()) for _ in range(rounds)], strict=True
         )
-        servers[IN_JSON].load(CLIENTS, TURN_SECONDS)
-        memory = {name: server.memory_mb() for name, server in servers.items()}
-        servers[IN_JSON].load(1, 3)  # It finds out which copy of the model suits a lone request.
+        memory = {name: memory_of(server) for name, server in crowded.items()}
+        for name in (IN_JSON, IN_BINARY):
+            servers[name].load(1, 3)  # It finds out which copy of the model suits a lone request.
         lone = [take_turns(servers, 1) for _ in range(rounds)]
     figures = medians(busy), medians(lone), memory, statistics.median(bare)
     show(title, *figures)
     return all(targets(*figures, is_tiny=not case.b64))
+
+
+def memory_of(server: Server) -> Memory:
+    with ThreadPoolExecutor() as threads:
+        turn = threads.submit(server.load, CLIENTS, 2)
+        time.sleep(1.5)
+        busy = server.memory_mb()
+    turn.result()
+    time.sleep(SETTLING_SECONDS)
+    return Memory(busy, server.memory_mb())
 
 
 def take_turns(servers: dict[str, Server], clients: int) -> dict[str, Turn]:
@@ -130,23 +153,24 @@ def medians(rounds: list[dict[str, Turn]]) -> dict[str, Turn]:
 
 
 def show(
-    title: str, busy: dict[str, Turn], lone: dict[str, Turn], memory: dict[str, float], bare: float
+    title: str, busy: dict[str, Turn], lone: dict[str, Turn], memory: dict[str, Memory], bare: float
 ) -> None:
-    print(f"\n{'':26}{f'{CLIENTS} clients':-^36}{'1 client':>11}")
-    print(
-        f"{title:26}{'requests/s':>12}{'CPU ms':>12}{'wrk, cores':>12}{'p50 ms':>11}{'PSS MB':>9}"
-    )
+    print(f"\n{'':26}{f'{CLIENTS} clients':-^42}{'after':>7}{'1 client':>10}")
+    rates = f"{'requests/s':>12}{'CPU ms':>12}{'wrk, cores':>12}"
+    print(f"{title:26}{rates}{'MB':>6}{'MB':>7}{'p50 ms':>10}")
     for name in lone:
-        turn = busy.get(name)
-        row = f"{turn.rate:12,.0f}{turn.cpu_ms:12.2f}{turn.generator_cores:12.2f}" if turn else ""
-        print(f"{name:26}{row:36}{lone[name].p50_ms:11.3f}{memory[name]:9.0f}")
+        row = ""
+        if turn := busy.get(name):
+            row = f"{turn.rate:12,.0f}{turn.cpu_ms:12.2f}{turn.generator_cores:12.2f}"
+            row += f"{memory[name].busy:6.0f}{memory[name].after:7.0f}"
+        print(f"{name:26}{row:49}{lone[name].p50_ms:10.3f}")
     print(f"{f'{CORES} bare interpreters':26}{bare:12,.0f}")
     for name in (TRITON, *LITSERVE, *MLSERVER):
         ours = IN_BINARY if name == TRITON else IN_JSON
         lost = {
             "rate": busy[ours].rate < busy[name].rate,
             "p50": lone[ours].p50_ms > lone[name].p50_ms,
-            "memory": memory[ours] > memory[name],
+            "memory": memory[ours].after > memory[name].after,
         }
         if any(lost.values()):
             print(f"  edgectl LOSES to {name} in {' and '.join(filter(lost.get, lost))}.")
@@ -155,7 +179,7 @@ def show(
 def targets(
     busy: dict[str, Turn],
     lone: dict[str, Turn],
-    memory: dict[str, float],
+    memory: dict[str, Memory],
     bare: float,
     *,
     is_tiny: bool,
@@ -168,11 +192,13 @@ def targets(
     ]
     if is_tiny:
         return met
+    ours, tritons = memory[IN_BINARY], memory[TRITON]
+    print(f"  While it is busy, edgectl holds {ours.busy / tritons.busy:.2f} of Triton's memory.")
     return [
         *met,
         judged("rate / Triton's", busy[IN_BINARY].rate / busy[TRITON].rate, 1),
         judged("rate / the bare interpreters'", busy[IN_BINARY].rate / bare, 0.8),
-        judged("memory / Triton's", memory[IN_BINARY] / memory[TRITON], most=2 / 3),
+        judged("memory after load / Triton's", ours.after / tritons.after, most=2 / 3),
     ]
 
 

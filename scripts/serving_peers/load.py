@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 import psutil
 
+from scripts.serving_peers.memory import resident_bytes
+
 CORES = len(os.sched_getaffinity(0))
 
 _WRK_SCRIPT = """
@@ -84,8 +86,7 @@ class Server:
         return sum(sum(process.cpu_times()[:4]) for process in self._processes())
 
     def memory_mb(self) -> float:
-        """The PSS of all its processes."""
-        return sum(process.memory_full_info().pss for process in self._processes()) / 1e6
+        return resident_bytes([process.pid for process in self._processes()]) / 1e6
 
     def _processes(self) -> list[psutil.Process]:
         root = psutil.Process(self.pid)

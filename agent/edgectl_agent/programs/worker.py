@@ -118,8 +118,7 @@ class Worker:
             self._lone = None
             if request.is_wanted:
                 self._warm_up()
-            gc.collect()
-            memory.give_back()
+            self._slim_down()
             return None
         # Each postprocess has to follow its own preprocess.
         return () if self._load.spec.code else batching.worthwhile_sizes(self._model)
@@ -130,7 +129,7 @@ class Worker:
         if load.spec.code:
             hooks.load(load.spec.code)
         seconds = self._warm_up()
-        memory.give_back()
+        self._slim_down()
         lone_threads = load.lone_threads if self._lone else 1
         self._streams = StreamFrames(model, Path(load.path), seconds)
         return Loaded(
@@ -153,6 +152,11 @@ class Worker:
             model, Path(load.path), load.lone_threads, probe, seconds
         )
         return seconds
+
+    def _slim_down(self) -> None:
+        gc.collect()
+        memory.give_back()
+        memory.let_go_of(Path(self._load.path))
 
     def _check(self, check: Check) -> msgspec.Struct:
         inputs, expected = (Path(path) if path else None for path in (check.inputs, check.expected))

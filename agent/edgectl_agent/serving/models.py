@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import difflib
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
@@ -75,6 +74,8 @@ class Models:
         """What serves under `name`, provided that it is the version asked for."""
         service = self.serving.get(name)
         if service is None:
+            import difflib  # Only now, as the agent's memory counts on a small board.
+
             similar = difflib.get_close_matches(name[:200], self.serving, n=1)
             raise NotFoundError(
                 "no_such_model",

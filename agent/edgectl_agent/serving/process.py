@@ -22,11 +22,22 @@ from edgectl_agent.supervision.adoption import Adopted, adopting
 from edgectl_agent.supervision.children import LOGS_HINT, Child, Output, OutputLog, spawn
 from edgectl_agent.system.processes import command_in, process_environment
 from edgectl_agent.wire.errors import error_from_json
-from edgectl_agent.wire.worker import LENGTHS, PID, Fork, Load, Loaded, Reply, Request, frame_head
+from edgectl_agent.wire.worker import (
+    LENGTHS,
+    PID,
+    Fork,
+    Infer,
+    Load,
+    Loaded,
+    Reply,
+    Request,
+    frame_head,
+)
 
 _PROGRAM = "edgectl_agent.programs.worker"
 LOAD_SECONDS = 600  # TensorFlow takes minutes to load from a cold SD card.
 _SOCKET_BYTES = 1 << 20  # so that a picture's tensor crosses in one go, if the kernel allows it
+_ALIGNMENT, _WORTH_ALIGNING_BYTES = 8, 64 << 10
 _decode_reply = msgspec.json.Decoder(Reply).decode
 
 Answer = tuple[Reply, bytes]
@@ -153,7 +164,7 @@ class WorkerProcess(Child):
         if self._transports[0].is_closing():
             self._requests.went_unread = True
         else:
-            blocks = body if isinstance(body, list) else [body]
+            request, blocks = _aligned(request, body if isinstance(body, list) else [body])
             self._transports[0].writelines((frame_head(request, *blocks), *blocks))
 
     async def ask(self, request: Request) -> bytes:
@@ -205,6 +216,16 @@ class WorkerProcess(Child):
     async def _connect(self, end: socket.socket, protocol: asyncio.Protocol) -> None:
         loop = asyncio.get_running_loop()
         self._transports.append((await loop.create_unix_connection(lambda: protocol, sock=end))[0])
+
+
+def _aligned(request: Request, blocks: list[Block]) -> tuple[Request, list[Block]]:
+    """Spaces before KServe's JSON move the tensors after it to where they need not be copied."""
+    if not isinstance(request, Infer) or not request.json_bytes or request.content_encoding:
+        return request, blocks
+    if sum(map(len, blocks)) < _WORTH_ALIGNING_BYTES or blocks[0][:1] != b"{":
+        return request, blocks
+    spaces = b" " * (-request.json_bytes % _ALIGNMENT)
+    return replace(request, json_bytes=request.json_bytes + len(spaces)), [spaces, *blocks]
 
 
 def _socket_pairs() -> Iterator[tuple[socket.socket, ...]]:

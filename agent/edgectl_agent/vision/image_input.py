@@ -105,7 +105,6 @@ class ImageInput:
         return ", ".join([*steps, self._scaling()])
 
     def _decoded(self, data: Picture, channels: int) -> tuple[Image.Image, Size]:
-        """Drafts are never the default, as even half the size moves a ResNet's scores by 0.04."""
         if self._processing.sampling == "draft" and not isinstance(data, Frame):
             return pictures.decode_draft(data, channels, lambda size: self.placement(size).scaled)
         picture = pictures.decode(data, channels)

@@ -26,6 +26,7 @@ FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _JPEG_DIVISORS = (8, 4, 2)
+_DRAFT_SPARE = 2  # With less left to shrink, a draft's own blur would reach the model.
 _SUBFILE_TYPE, _REDUCED_OR_MASK = 254, 0b101  # a TIFF tag, and two of its bits
 
 _BITS, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339  # TIFF's tags
@@ -77,7 +78,7 @@ def decode(data: Picture, channels: int = 3, *, as_shown: bool = True) -> Image.
 def decode_draft(
     data: bytes, channels: int, needed: Callable[[Size], Size]
 ) -> tuple[Image.Image, Size]:
-    """The picture as shown, and its whole size. A JPEG comes no larger than is `needed` of that."""
+    """The picture as shown, and its whole size. A JPEG comes nearer to what is `needed` of that."""
     picture = open_picture(data)
     divisor = _draft_divisor(picture.size, needed) if isinstance(picture, JpegImageFile) else 1
     picture.draft(None, (picture.width // divisor, picture.height // divisor))
@@ -88,7 +89,7 @@ def decode_draft(
 def _draft_divisor(stored: Size, needed: Callable[[Size], Size]) -> int:
     """It divides both sides, or boxes would shift, and leaves enough however EXIF turns them."""
     spare = min(
-        side / least
+        side / least / _DRAFT_SPARE
         for size in (stored, stored[::-1])
         for side, least in zip(size, needed(size), strict=True)
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
@@ -110,6 +109,8 @@ class EventsStatus(msgspec.Struct, frozen=True, kw_only=True):
 
 def destination_key(url: Url) -> str:
     """Stands for a destination in the log. It shows no secret, and outlasts a new password."""
+    import hashlib  # Workers import this module, and OpenSSL would cost each a megabyte.
+
     return hashlib.sha256(url.reveal_without_login().encode()).hexdigest()[:16]
 
 

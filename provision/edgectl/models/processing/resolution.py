@@ -24,9 +24,10 @@ from edgectl.models.processing.options import (
 )
 from edgectl.models.processing.pictures import OWN_SIZE, Pixels, Source, check_settings
 from edgectl_agent.wire.models import Chosen, ModelSpec, Signature, TensorSpec
-from edgectl_agent.wire.processing import Processing, Shown
+from edgectl_agent.wire.processing import Processing, Shown, name_of
 
 _NOTHING = "none"
+_RESIZING_KEYS = {"resize", "interpolation", "sampling", *FREE_SIZE_KEYS}
 _HINT = "docs/processing.md lists the settings."
 
 Layer = tuple[Source, Settings]
@@ -118,11 +119,22 @@ def _settled(
     processing = validated(plain, Processing, f"The processing of {model.name}", _HINT)
     inputs = pictures.picture_inputs(signature, processing)
     processing = pictures.with_scaling_settled(processing, source, inputs)
+    if inputs and _may_draft(plain, source, processing, evidence.serving):
+        processing = replace(processing, sampling="draft")
     check_settings(processing, signature)
     processing = outputs.settled(processing, signature, chosen, progress)
     if not takes_any_size and pictures.needs_size(signature, processing, evidence.shown):
         processing = replace(processing, unknown=(*processing.unknown, "size"))
     return processing, pictures.described(processing, source)
+
+
+def _may_draft(
+    stated: Settings, source: Source | None, processing: Processing, serving: ModelSpec | None
+) -> bool:
+    """Only where no pipeline is known, as even its rounding moves a model's scores by 0.04."""
+    is_like_torchvision = name_of(pictures.scaling_of(processing)) == "imagenet"
+    is_known = stated.keys() & _RESIZING_KEYS or source == "config" or is_like_torchvision
+    return not is_known and (serving is None or serving.processing.sampling == "draft")
 
 
 def _for_inputs(general: Settings, inputs: list[TensorSpec]) -> Settings:
