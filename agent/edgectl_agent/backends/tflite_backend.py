@@ -19,6 +19,7 @@ _RUNTIMES = (
     ("litert", "ai_edge_litert", "ai_edge_litert.interpreter"),
     ("tensorflow", "tensorflow", "tensorflow.lite.python.interpreter"),
 )
+_WORTH_A_VIEW_BYTES = 64 << 10
 
 
 class _Graph:
@@ -112,7 +113,10 @@ class TfLite(Backend):
         if self._resets:
             native.ResetVariableTensors()
         for tensor, array in zip(graph.inputs, inputs):
-            if array.size or array.dtype == object:  # Even no strings have a header to write.
+            if array.nbytes > _WORTH_A_VIEW_BYTES and array.dtype.kind in "biuf" and not graph.index:
+                # SetTensor would first copy an array that is read-only, as a request's is.
+                np.copyto(native.tensor(native, tensor), array, casting="no")
+            elif array.size or array.dtype == object:  # Even no strings have a header to write.
                 native.SetTensor(tensor, _settable(array), graph.index)
         native.Invoke(graph.index)
         return [_read(native, graph.index, tensor, dtype) for tensor, dtype in graph.outputs]

@@ -67,7 +67,7 @@ def _serve(worker: Worker, incoming: socket.socket, outgoing: socket.socket) -> 
     for end in (incoming, outgoing):
         end.set_inheritable(False)  # An engine's child would otherwise hide our death.
     with closing(children.frames_from(incoming)) as undecoded:
-        frames = ((_decode(header), body) for header, body in undecoded)
+        frames = itertools.starmap(_decoded, undecoded)  # A generator would keep the last body.
         for request, body in frames:
             if isinstance(request, Batch):
                 answers = worker.answer_batch(list(itertools.islice(frames, request.size)))
@@ -81,6 +81,10 @@ def _serve(worker: Worker, incoming: socket.socket, outgoing: socket.socket) -> 
             outgoing.sendall(b"".join(parts))
             del body, answers, parts
     return ()
+
+
+def _decoded(header: bytes, body: bytes) -> Frame:
+    return _decode(header), body
 
 
 class Worker:
