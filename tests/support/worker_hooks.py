@@ -4,6 +4,7 @@ import http.client
 import socket
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from tests.support import models
@@ -11,9 +12,10 @@ from tests.support.local_agent import eventually
 
 PREDICT = "/v1/models/m:predict"
 BODY = {"inputs": [[1, 1, 1, 1]]}
+A_THREAD = "threading.Thread(target=time.sleep, args=[600], daemon=True).start()"
 
 _HOOK = """
-import ctypes, os, time, warnings
+import ctypes, os, subprocess, threading, time, warnings
 from edgectl_agent.inference.model import Model
 run, kept = Model.run, []
 def hooked(self, inputs, *others):
@@ -41,6 +43,10 @@ def serve(start_local_agent, tmp_path):
 
 def status_of_m(agent):
     return agent.status().models["m"]
+
+
+def children_of(agent):
+    return psutil.Process(agent.status().agent.pid).children()
 
 
 def wait_for_more(responses, count=20):

@@ -113,7 +113,8 @@ class TfLite(Backend):
         if self._resets:
             native.ResetVariableTensors()
         for tensor, array in zip(graph.inputs, inputs):
-            if array.nbytes > _WORTH_A_VIEW_BYTES and array.dtype.kind in "biuf" and not graph.index:
+            is_large = array.nbytes > _WORTH_A_VIEW_BYTES and array.dtype.kind in "biuf"
+            if is_large and graph.index == 0:  # Older runtimes have views of no other subgraph.
                 # SetTensor would first copy an array that is read-only, as a request's is.
                 np.copyto(native.tensor(native, tensor), array, casting="no")
             elif array.size or array.dtype == object:  # Even no strings have a header to write.

@@ -21,7 +21,7 @@ _POLLS_FOR_THREADS = 20  # A thread is still listed for a moment after it was jo
 def fork(replies: socket.socket) -> Sequence[int]:
     """In the new worker, its descriptors for requests and replies. In the old one, nothing."""
     descriptors = socket.recv_fds(replies, 1, 3)[1]
-    if _has_one_thread() and _fork_for_the_agent():
+    if _has_no_children() and _has_one_thread() and _fork_for_the_agent():
         *sockets, output = descriptors
         try:
             os.write(sockets[1], PID.pack(os.getpid()))
@@ -34,6 +34,15 @@ def fork(replies: socket.socket) -> Sequence[int]:
     for descriptor in descriptors:
         os.close(descriptor)
     return ()
+
+
+def _has_no_children() -> bool:
+    """Two workers that spoke to one helper would get each other's answers."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return True
+    return False
 
 
 def _has_one_thread() -> bool:

@@ -17,6 +17,7 @@ import msgspec
 import psutil
 from msgspec.structs import replace
 
+from edgectl_agent.backends import BACKENDS
 from edgectl_agent.serving.errors import TimedOutError, UnavailableError
 from edgectl_agent.supervision.adoption import Adopted, adopting
 from edgectl_agent.supervision.children import LOGS_HINT, Child, Output, OutputLog, spawn
@@ -120,7 +121,8 @@ class WorkerProcess(Child):
             descriptors = [end.fileno() for end in theirs]
             command = command_in(state, spec.environment, _PROGRAM, *map(str, descriptors))
             process = spawn(command, process_environment(state, spec.environment), descriptors)
-        worker = cls(process, ours, log, has_helper=bool(spec.python or spec.gpu))
+        is_built = spec.engine in BACKENDS and BACKENDS[spec.engine].recipe
+        worker = cls(process, ours, log, has_helper=bool(spec.python or spec.gpu or is_built))
         async with worker._connecting():
             worker.loaded = msgspec.json.decode(await worker.ask(load), type=Loaded)
         worker.load_seconds = time.monotonic() - started

@@ -26,6 +26,7 @@ FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _JPEG_DIVISORS = (8, 4, 2)
+_LEAST_DRAFTED_PIXELS = 1_000_000  # A smaller picture has too little time to save.
 _DRAFT_SPARE = 2  # With less left to shrink, a draft's own blur would reach the model.
 _SUBFILE_TYPE, _REDUCED_OR_MASK = 254, 0b101  # a TIFF tag, and two of its bits
 
@@ -80,7 +81,9 @@ def decode_draft(
 ) -> tuple[Image.Image, Size]:
     """The picture as shown, and its whole size. A JPEG comes nearer to what is `needed` of that."""
     picture = open_picture(data)
-    divisor = _draft_divisor(picture.size, needed) if isinstance(picture, JpegImageFile) else 1
+    is_large = math.prod(picture.size) >= _LEAST_DRAFTED_PIXELS
+    is_drafted = is_large and isinstance(picture, JpegImageFile)
+    divisor = _draft_divisor(picture.size, needed) if is_drafted else 1
     picture.draft(None, (picture.width // divisor, picture.height // divisor))
     picture = _loaded(picture, channels, as_shown=True)
     return picture, (picture.width * divisor, picture.height * divisor)

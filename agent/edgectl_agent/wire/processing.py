@@ -33,7 +33,7 @@ Resize = Literal["stretch", "crop", "letterbox", "pad"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 Sampling = Literal[
     "antialiased",  # as Pillow and torchvision resize
-    "draft",  # likewise, but a very large JPEG is decoded at a half, a quarter or an eighth
+    "draft",  # likewise, but a large JPEG is decoded at a half, a quarter or an eighth
     "opencv",
     "centers",  # as TensorFlow 2 does
     "corners",  # as MediaPipe and TensorFlow 1 do

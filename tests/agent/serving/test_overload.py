@@ -1,5 +1,6 @@
 """More requests and more bytes than the agent takes."""
 
+import asyncio
 import json
 import os
 import select
@@ -8,11 +9,21 @@ import time
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from edgectl_agent.daemon.public.refusals import Refusals
 from edgectl_agent.serving import gateway
+from edgectl_agent.serving.cores import Cores
 from edgectl_agent.serving.errors import OverloadedError
 from edgectl_agent.serving.gateway import BodyBudget, Upload
+from edgectl_agent.serving.queue import OPERATOR
+from edgectl_agent.serving.service import Service
+from edgectl_agent.wire.config import Limits
+from edgectl_agent.wire.deployments import Release
+from edgectl_agent.wire.models import ModelSpec
+from edgectl_agent.wire.worker import Infer
+from tests.support.kserve_clients import grpc_client, grpc_inputs
 from tests.support.local_agent import Http, eventually, steady_load
 from tests.support.worker_hooks import BODY, PREDICT, connect, head, metric, replies_on, status_of_m
 
@@ -59,7 +70,7 @@ def test_retries_are_paced_and_counted_and_served_once_there_is_room(full):
     with Http(full.url) as ask:
         started = time.monotonic()
         refusals = [ask(PREDICT, BODY) for _ in range(6)]
-        assert time.monotonic() - started > 5 * 0.03  # The first comes at once.
+        assert time.monotonic() - started > 4 * 0.03  # The first two may come at once.
         assert {(r.status, r.getheader("Retry-After"), r.data) for r in refusals} == {
             (429, "1", refusals[0].data)
         }
@@ -92,6 +103,57 @@ def test_a_crowd_that_retries_at_once_is_refused_no_faster_than_it_is_held(serve
     refusals = [response for response in responses if response.status == 429]
     assert 20 < len(refusals) < 20 * (2 + (time.monotonic() - started) / 0.035)
     assert {response.status for response in responses} == {200, 429}
+
+
+def test_dear_refusals_go_at_once_for_one_crowd_and_then_at_a_steady_rate():
+    refusals = Refusals()
+    waits = [refusals.take_turn(100, now=50) for _ in range(5000)]
+    assert max(waits[:1024]) == 0
+    assert waits[1024 + 500] == pytest.approx(1)
+    assert max(waits) == 2
+    assert refusals.take_turn(100, now=52.01) == 0
+    assert refusals.take_turn(16 * MIB, now=52.02) == 0
+    assert refusals.take_turn(100, now=52.02) == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_clients_that_cost_as_much_to_refuse_as_to_answer_wait_their_turn(full, protocol):
+    """Each of these counts as 257 refusals, of which 1,024 go at once and then 500 a second."""
+    large = np.zeros((MIB, 4), np.float32)
+    with grpc_client(full.agent.status().grpc) as client:
+        started = time.monotonic()
+        for _ in range(8):
+            if protocol == "http":
+                assert full.agent.ask(PREDICT, large.tobytes()).status == 429
+            else:
+                with pytest.raises(Exception, match="RESOURCE_EXHAUSTED"):
+                    client.infer("m", grpc_inputs(x=large))
+    assert time.monotonic() - started > (7 * 257 - 1024) / 500
+
+
+@pytest.mark.parametrize(
+    ("fixed", "rate", "room"), [(None, 100, 128), (None, 8000, 400), (2, 8000, 2)]
+)
+def test_a_queue_takes_what_would_be_answered_as_soon_as_refused_unless_it_is_fixed(
+    fixed, rate, room
+):
+    async def never_loads(*arguments):
+        await asyncio.Event().wait()
+
+    async def places():
+        release = Release(name="m", version=1, spec=ModelSpec(blob="", engine="tflite"))
+        service = Service(release, Limits(queue_length=fixed), Cores(), never_loads, print)
+        service.statistics.rate_since_last_asked = lambda: rate
+        service.submit(Infer("kserve"))
+        await asyncio.sleep(0.15)  # for a review
+        while not service.refuses(OPERATOR):
+            service.submit(Infer("kserve"))
+        queued = service.queued
+        await service.stop(drain=False)
+        return queued
+
+    assert asyncio.run(places()) == room
 
 
 @pytest.mark.slow
@@ -141,3 +203,11 @@ def test_a_large_upload_gives_way_to_those_that_move_and_displaces_those_that_tr
     for upload in (*others, newcomer):
         upload.release()
     assert (budget.room, budget.unfinished) == (64 * MIB, set())
+
+
+def test_a_body_that_trickles_in_is_not_kept_byte_by_byte():
+    upload, body = Upload(BodyBudget(MIB), None), os.urandom(20_000)
+    for at in range(len(body)):
+        upload.add(memoryview(body)[at : at + 1])
+    blocks = upload.finish()
+    assert (b"".join(blocks), len(blocks)) == (body, 5)

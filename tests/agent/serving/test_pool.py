@@ -25,17 +25,21 @@ from tests.support import models
 from tests.support.kserve_clients import grpc_inputs, steady_grpc_load
 from tests.support.local_agent import Http, eventually, steady_load
 from tests.support.predicting import onnx_model
-from tests.support.worker_hooks import BODY, PREDICT, metric, status_of_m, wait_for_more
+from tests.support.worker_hooks import (
+    A_THREAD,
+    BODY,
+    PREDICT,
+    children_of,
+    metric,
+    status_of_m,
+    wait_for_more,
+)
 
 pytestmark = pytest.mark.slow
 several_cores = pytest.mark.skipif(usable_cores() < 2, reason="it needs two cores")
 
 SLOW = "time.sleep(0.02)"
 KSERVE = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 4], "data": [1] * 4}]}
-
-
-def children_of(agent):
-    return psutil.Process(agent.status().agent.pid).children()
 
 
 @several_cores
@@ -64,8 +68,8 @@ def test_it_does_not_grow_past_the_users_number_or_the_cores(serve, fixed):
 
 
 def test_a_deploy_is_refused_if_the_workers_that_it_asks_for_do_not_load(serve, tmp_path):
-    # Like an accelerator that only one process can open.
-    device = f"kept.append(open({str(tmp_path / 'device')!r}, 'x'))"
+    # Like an accelerator that only one process can open, and whose driver has a thread.
+    device = f"kept.append((open({str(tmp_path / 'device')!r}, 'x'), {A_THREAD}))"
     hook = f"kept or (os.path.exists({str(tmp_path / 'device')!r}) and os._exit(1)) or {device}"
     with pytest.raises(RefusedError, match=r"room for 1 of the 2 workers.*--workers"):
         serve(hook, workers=2, threads=1)
@@ -181,11 +185,11 @@ def run_service(folder, work, *, workers=None, cores=4, first_size=1, sent=None)
     spec = ModelSpec(blob="", engine="tflite", workers=workers)
 
     async def start(release, log, leads):
-        process = await WorkerProcess.start(folder, Load("m", 1, spec, str(path), 1000), log)
-        if sent is not None:
-            bodies, send = sent.setdefault(leads, []), process.send
-            process.send = lambda request, body: (bodies.append(body), send(request, body))
-        return process
+        return await WorkerProcess.start(folder, Load("m", 1, spec, str(path), 1000), log)
+
+    def overhear(worker):
+        bodies, send = sent.setdefault(worker.leads, []), worker.process.send
+        worker.process.send = lambda request, body: (bodies.append(body), send(request, body))
 
     async def run():
         release = Release(name="m", version=1, spec=spec)
@@ -195,6 +199,8 @@ def run_service(folder, work, *, workers=None, cores=4, first_size=1, sent=None)
         try:
             await service.description()
             await service.full_size()
+            for worker in service.pool.workers if sent is not None else ():
+                overhear(worker)
             return await work(service)
         finally:
             await service.stop()

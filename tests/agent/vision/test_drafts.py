@@ -24,8 +24,8 @@ def blotches(size, file_format="JPEG", **options):
     return encoded(picture, file_format, **options)
 
 
-def test_by_default_a_large_jpeg_gives_pillows_very_pixels():
-    jpeg = blotches((640, 480))
+def test_otherwise_a_large_jpeg_gives_pillows_very_pixels():
+    jpeg = blotches((1280, 960))
     whole = pictures.open_picture(jpeg).resize((40, 24), Image.Resampling.BILINEAR)
     np.testing.assert_array_equal(prepared(jpeg)[0], whole)
 
@@ -34,7 +34,7 @@ def test_by_default_a_large_jpeg_gives_pillows_very_pixels():
 @pytest.mark.parametrize("resize", ["stretch", "crop", "letterbox", "pad"])
 def test_a_draft_shows_the_same_part_of_the_picture(resize, orientation):
     (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
-    jpeg = blotches((640, 364), exif=exif)
+    jpeg = blotches((1600, 900), exif=exif)
     whole, view = prepared(jpeg, resize=resize)
     draft, draft_view = prepared(jpeg, resize=resize, sampling="draft")
     assert draft_view == view
@@ -44,27 +44,29 @@ def test_a_draft_shows_the_same_part_of_the_picture(resize, orientation):
 @pytest.mark.parametrize(
     ("stored", "decoded"),
     [
-        ((1920, 1080), (480, 270)),
-        ((2000, 2000), (250, 250)),
+        ((1920, 1080), (960, 540)),
+        ((4032, 3024), (1008, 756)),
+        ((3584, 3584), (448, 448)),
         ((1922, 1080), (961, 540)),
         ((1921, 1080), (1921, 1080)),
-        ((640, 440), (640, 440)),
+        ((2400, 880), (2400, 880)),
+        ((1000, 998), (1000, 998)),
     ],
 )
-def test_a_draft_divides_evenly_and_is_never_enlarged(stored, decoded):
+def test_a_draft_divides_evenly_and_leaves_twice_what_is_needed(stored, decoded):
     jpeg = encoded(Image.new("L", stored), "JPEG")
     picture, size = pictures.decode_draft(jpeg, 1, lambda size: (224, 224))
     assert (picture.size, size) == (decoded, stored)
 
 
 @pytest.mark.parametrize(
-    "picture", [blotches((320, 240), "PNG"), Frame(noise(240, 320), "rgb")], ids=["png", "frame"]
+    "picture", [blotches((1280, 800), "PNG"), Frame(noise(800, 1280), "rgb")], ids=["png", "frame"]
 )
 def test_other_pictures_are_read_whole(picture):
     np.testing.assert_array_equal(prepared(picture, sampling="draft")[0], prepared(picture)[0])
 
 
 def test_a_draft_of_half_a_file_is_refused():
-    jpeg = blotches((640, 480))
+    jpeg = blotches((1280, 960))
     with pytest.raises(InputError, match="damaged"):
         prepared(jpeg[: len(jpeg) // 2], sampling="draft")

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 _BEAT_SECONDS = 0.045
+_TIMERS_EARLY_BY = 0.001  # at most, which would let a quick client catch one beat twice
 _BYTES_A_REFUSAL = 64 << 10  # Throwing away so much of a body costs as much as one more.
 _MOST_BEATS = 22
 # Of refusals that took a new connection or a parser, each of which costs as much as an answer.
@@ -25,7 +26,7 @@ class Refusals:
         if beats not in self._held:
             self._held[beats] = []
             seconds = beats * _BEAT_SECONDS
-            until_beat = seconds - time.monotonic() % seconds
+            until_beat = seconds - time.monotonic() % seconds + _TIMERS_EARLY_BY
             asyncio.get_running_loop().call_later(until_beat, self._release, beats)
         self._held[beats].append(send)
 

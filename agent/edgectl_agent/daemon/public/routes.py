@@ -14,6 +14,7 @@ from edgectl_agent.serving.queue import Caller
 from edgectl_agent.wire.worker import Infer
 
 _MOST_HEADS, _LONGEST_HEAD = 128, 2048
+_LARGEST_BODY = 8 << 20  # A larger upload may have to make way, which only aiohttp tells at once.
 _LENGTH = re.compile(rb"\r\n[Cc]ontent-[Ll]ength: (\d{1,12})\r")
 
 
@@ -68,7 +69,8 @@ class KnownRoutes:
 
     def find(self, data: bytes) -> tuple[Route, int, int] | None:
         """With where the body starts, and its size."""
-        if (head := _head_of(data)) and (route := self._routes.get(head[0])):
+        head = _head_of(data)
+        if head and head[2] <= _LARGEST_BODY and (route := self._routes.get(head[0])):
             return route, head[1], head[2]
         return None
 

@@ -131,7 +131,7 @@ def _settled(
 def _may_draft(
     stated: Settings, source: Source | None, processing: Processing, serving: ModelSpec | None
 ) -> bool:
-    """Only where no pipeline is known, as even its rounding moves a model's scores by 0.04."""
+    """Only where no pipeline is known, since it takes one's very pixels to get its scores."""
     is_like_torchvision = name_of(pictures.scaling_of(processing)) == "imagenet"
     is_known = stated.keys() & _RESIZING_KEYS or source == "config" or is_like_torchvision
     return not is_known and (serving is None or serving.processing.sampling == "draft")

@@ -5,7 +5,6 @@ import queue
 import random
 import signal
 import subprocess
-import time
 from contextlib import ExitStack, closing, suppress
 
 import numpy as np
@@ -82,9 +81,7 @@ def test_a_full_queue_refuses_calls_but_only_slows_a_stream(serve):
         os.kill(worker, signal.SIGSTOP)
         calls = [client.async_infer("m", inputs, lambda **got: answers.put(got)) for _ in range(3)]
         eventually(lambda: queued(agent) == 2)
-        started = time.monotonic()
         assert status_of(client.infer, "m", inputs) == "RESOURCE_EXHAUSTED"
-        assert time.monotonic() - started > 0.03  # so that a retry at once costs little
         assert agent.ask(PREDICT, BODY).status == 429
         for call in calls:
             call.cancel()

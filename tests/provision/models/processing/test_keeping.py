@@ -46,7 +46,14 @@ def test_a_flag_replaces_only_its_own_setting(version):
     expected = Processing(resize="crop", mean=(0,), std=(255,))
     assert version("new", first, pixels="0..1").spec.processing == expected
     halved = version("new", version("old", mean=(3,), std=(4,)), std=(2,))
-    assert halved.spec.processing == Processing(mean=(3,), std=(2,))
+    assert halved.spec.processing == Processing(mean=(3,), std=(2,), sampling="draft")
+
+
+def test_a_model_that_has_had_its_jpegs_decoded_whole_goes_on_so(version):
+    drafting = version("old", pixels="0..1").spec
+    whole = replace(drafting, processing=replace(drafting.processing, sampling="antialiased"))
+    assert version("new", drafting).spec.processing.sampling == "draft"
+    assert version("old", whole).spec == whole
 
 
 def test_what_the_model_showed_is_not_handed_on(version):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
+from msgspec.structs import replace
 from PIL import Image
 
 from edgectl.common.interaction import Progress
@@ -11,6 +12,7 @@ from edgectl.deployment.preparation import prepare
 from edgectl_agent.inference.model import Model
 from edgectl_agent.inference.prediction import feed_picture
 from tests.support.models import REPOSITORY
+from tests.support.predicting import encoded
 
 MODELS = REPOSITORY.parent / "shared/data/models"
 
@@ -43,6 +45,23 @@ def test_a_quantised_model_gets_the_pictures_bytes(photographs, name, mode, offs
             outputs = model.run(feed_picture(model, photograph.read_bytes()).inputs)
             for found, given in zip(outputs.values(), bare.get_output_details(), strict=True):
                 np.testing.assert_array_equal(found, bare.get_tensor(given["index"]))
+
+
+@pytest.mark.parametrize("name", ["automl_labeler_model", "person_detect"])
+def test_a_draft_of_a_large_jpeg_keeps_the_class_and_nearly_the_scores(photographs, name):
+    prepared = prepare(MODELS / f"{name}.tflite")
+    processing = replace(prepared.spec.processing, sampling="antialiased")
+    models = [
+        Model(spec, prepared.path)
+        for spec in (prepared.spec, replace(prepared.spec, processing=processing))
+    ]
+    for photograph in photographs.values():
+        jpeg = encoded(Image.open(photograph).convert("RGB").resize((1920, 1080)), "JPEG")
+        feeds = [feed_picture(model, jpeg).inputs for model in models]
+        assert not np.array_equal(*(next(iter(feed.values())) for feed in feeds))
+        (drafted,), (whole,) = (models[0].run(feed).values() for feed in feeds)
+        assert drafted.argmax() == whole.argmax()
+        np.testing.assert_allclose(drafted / 256, whole / 256, atol=0.06)
 
 
 def test_ten_digits_settle_the_scaling_of_the_lstm():

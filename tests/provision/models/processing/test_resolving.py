@@ -39,14 +39,45 @@ def with_metadata(tmp_path_factory, mediapipe_python):
 
 
 def test_a_model_with_nothing_said_of_it_gets_no_scaling(model):
-    assert (resolved(model), read_metadata(model)) == (Processing(unknown=("pixels",)), None)
+    assert resolved(model) == Processing(unknown=("pixels",), sampling="draft")
+    assert read_metadata(model) is None
+
+
+@pytest.mark.parametrize(
+    ("stated", "sampling"),
+    [
+        ({"pixels": "0..1"}, "draft"),
+        ({"pixels": "imagenet"}, "antialiased"),
+        ({"pixels": "0..1", "resize": "stretch"}, "antialiased"),
+        ({"pixels": "0..1", "interpolation": "bilinear"}, "antialiased"),
+        ({"processing": "imagenet"}, "antialiased"),
+    ],
+)
+def test_jpegs_are_drafted_only_where_no_pipeline_is_known(model, stated, sampling):
+    assert resolved(model, **stated).sampling == sampling
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("colour.edgectl.toml", 'sampling = "antialiased"'),
+        ("preprocessor_config.json", '{"image_mean": 0.5, "image_std": 0.5, "size": 8}'),
+    ],
+)
+def test_a_file_beside_the_model_has_jpegs_decoded_whole(model, name, text):
+    model.with_name(name).write_text(text)
+    assert resolved(model).sampling == "antialiased"
 
 
 def test_tflite_metadata(with_metadata):
     classifier, detector = with_metadata
     labels = ("red", "green", "blue")
-    assert resolved(classifier) == Processing(mean=(1, 2, 3), std=(4.1,) * 3, labels=labels)
-    assert resolved(classifier, processing="none") == Processing(unknown=("pixels",))
+    assert resolved(classifier) == Processing(
+        mean=(1, 2, 3), std=(4.1,) * 3, labels=labels, sampling="draft"
+    )
+    assert resolved(classifier, processing="none") == Processing(
+        unknown=("pixels",), sampling="draft"
+    )
     assert read_metadata(classifier).files == ("labels.txt",)
     anchors = Anchors(boxes=((0.25, 0.5, 0.125, 1), (0.75, 0.5, 0.5, 0.5)))
     expected = Detector(decoder="ssd", anchors=anchors, box_scale=(1, 2, 3, 4))
