@@ -1,6 +1,6 @@
 """What the agent still gets done when 600 clients retry at once, and what it holds when idle.
 
-scripts/bench overload [--rounds 5]        (needs wrk, and Linux)
+scripts/bench overload [--rounds 5]        (needs wrk, h2load and Linux)
 """
 
 import argparse
@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ import numpy as np
 from edgectl_agent.wire.config import Limits
 from scripts.serving_peers.cases import Case, deployed, judged, real_case, tiny_case
 from scripts.serving_peers.load import Server, Turn, median_of
+from scripts.serving_peers.over_grpc import GrpcServer
 from tests.support.local_agent import Http, LocalAgent
 
 FLOOD, CALM = 600, (16, 64)  # clients; the peak is the better of the two that fit in the queue
@@ -40,19 +42,40 @@ def flood(server: Server) -> tuple[Turn, list[float]]:
     return turn.result(), waits
 
 
+def shown(title: str, peaks: list[Turn], floods: list[Turn]) -> float:
+    """Returns the share of the peak that the floods kept."""
+    print(f"\n{title:28}{'answers/s':>12}{'refusals/s':>12}{'CPU ms':>10}{'load, cores':>13}")
+    for name, turn in (("at its peak", median_of(peaks)), (f"{FLOOD} clients", median_of(floods))):
+        rates = f"{turn.rate:12,.0f}{turn.refusal_rate:12,.0f}"
+        print(f"{name:28}{rates}{turn.cpu_ms:10.2f}{turn.generator_cores:13.2f}")
+    return statistics.median(f.rate / peak.rate for f, peak in zip(floods, peaks, strict=True))
+
+
+def peak_of(server: Server) -> Turn:
+    return max(server.load(clients, CALM_SECONDS) for clients in CALM)
+
+
+def dear_overload(title: str, server: Server, rounds: int) -> bool:
+    """Such clients are refused at a steady rate, so their refusals have no time to keep to."""
+    server.load(CALM[0], 3)
+    turns = [
+        (peak_of(server), server.load(FLOOD, FLOOD_SECONDS, may_refuse=True)) for _ in range(rounds)
+    ]
+    peaks, floods = map(list, zip(*turns, strict=True))
+    kept = shown(title, peaks, floods)
+    print(f"  Half of all replies came within {median_of(floods).p50_ms:.0f} ms.")
+    return judged("useful rate / the peak", kept, 0.7)
+
+
 def overload(title: str, server: Server, rounds: int) -> list[bool]:
     server.load(CALM[0], 3)  # It adds its workers, and tries batches.
     peaks, floods, waits = [], [], []
     for _ in range(rounds):
-        peaks.append(max(server.load(clients, CALM_SECONDS) for clients in CALM))
+        peaks.append(peak_of(server))
         turn, more_waits = flood(server)
         floods.append(turn)
         waits += more_waits
-    print(f"\n{title:14}{'answers/s':>12}{'refusals/s':>12}{'CPU ms':>10}{'wrk, cores':>12}")
-    for name, turn in (("at its peak", median_of(peaks)), (f"{FLOOD} clients", median_of(floods))):
-        rates = f"{turn.rate:12,.0f}{turn.refusal_rate:12,.0f}"
-        print(f"{name:14}{rates}{turn.cpu_ms:10.2f}{turn.generator_cores:12.2f}")
-    kept = statistics.median(f.rate / peak.rate for f, peak in zip(floods, peaks, strict=True))
+    kept = shown(title, peaks, floods)
     p50, p90 = np.percentile(waits or [np.nan], (50, 90))
     return [
         judged("useful rate / the peak", kept, 0.7),
@@ -67,15 +90,21 @@ def measure(title: str, case: Case, rounds: int) -> list[bool]:
         time.sleep(SETTLING_SECONDS)
         before = agent.status()
         met = overload(title, server, rounds)
+        reconnecting = replace(server, headers={"Connection": "close"})
+        met.append(dear_overload(f"{title}, reconnecting", reconnecting, rounds))
         busy = agent.status().models["m"].workers
         time.sleep(Limits().idle_worker_seconds + SETTLING_SECONDS)
         after = agent.status()
-    return [
-        *met,
-        judged("the idle agent's RSS before, in MB", before.agent.memory_bytes / 1e6, most=50),
-        judged("and after", after.agent.memory_bytes / 1e6, most=50),
-        judged(f"idle workers, of {busy} under load", after.models["m"].workers, most=1),
-    ]
+        met += [
+            judged("the idle agent's RSS before, in MB", before.agent.memory_bytes / 1e6, most=50),
+            judged("and after", after.agent.memory_bytes / 1e6, most=50),
+            judged(f"idle workers, of {busy} under load", after.models["m"].workers, most=1),
+        ]
+        over_grpc = GrpcServer.at(after.grpc, server.pid, case.tensor)
+        met.append(dear_overload(f"{title}, gRPC", over_grpc, rounds))
+        time.sleep(2 * SETTLING_SECONDS)
+        print(f"  The agent is left with {agent.status().agent.memory_bytes / 1e6:.0f} MB.")
+    return met
 
 
 def main() -> int:

@@ -1,6 +1,6 @@
 """The agent beside LitServe, MLServer, Triton, http.server and bare interpreters, on all cores.
 
-scripts/bench serving [--rounds 5]        (needs wrk, and Linux)
+scripts/bench serving [--rounds 5]        (needs wrk, h2load and Linux)
 """
 
 import argparse
@@ -21,6 +21,7 @@ import numpy as np
 
 from scripts.serving_peers.cases import Case, deployed, judged, real_case, tiny_case
 from scripts.serving_peers.load import CORES, Server, Turn, median_of, started
+from scripts.serving_peers.over_grpc import GrpcServer
 from tests.support.local_agent import Http, LocalAgent
 from tests.support.models import oracle_python
 from tests.support.triton import running_triton
@@ -32,6 +33,8 @@ CLIENTS = 8 * CORES
 TURN_SECONDS = 0.6
 SETTLING_SECONDS = 2.5
 IN_JSON, IN_BINARY, TRITON, FLOOR = "edgectl", "edgectl, binary", "Triton, binary", "http.server"
+IN_GRPC, TRITON_IN_GRPC = "edgectl, gRPC", "Triton, gRPC"
+OURS = IN_JSON, IN_BINARY, IN_GRPC
 # Which settings are best depends on the model and the load, so all run, and the best one counts.
 LITSERVE = {
     "LitServe, 1 worker": {"WORKERS": 1, "FRONTS": 1, "THREADS": CORES},
@@ -58,13 +61,17 @@ def start_all(stack: ExitStack, case: Case) -> dict[str, Server]:
             settings.pop("THREADS", None)
         return stack.enter_context(started(command, path, body, MODEL=case.model, **settings))
 
-    # One for each kind of request, as Triton's memory holds no decoder of pictures.
-    in_json, ours = (deployed(stack.enter_context(LocalAgent()), case) for _ in range(2))
-    triton = stack.enter_context(running_triton({"m": case.model}, instances=CORES))
+    # One for each kind of request, so that its memory is only what that kind needs.
+    ours = {name: deployed(stack.enter_context(LocalAgent()), case) for name in OURS}
+    triton, other = (
+        stack.enter_context(running_triton({"m": case.model}, instances=CORES)) for _ in range(2)
+    )
     servers = {
-        IN_JSON: in_json,
-        IN_BINARY: in_binary(ours.url, ours.pid, case.tensor),
+        IN_JSON: ours[IN_JSON],
+        IN_BINARY: in_binary(ours[IN_BINARY].url, ours[IN_BINARY].pid, case.tensor),
+        IN_GRPC: GrpcServer.at(urlsplit(ours[IN_GRPC].url).netloc, ours[IN_GRPC].pid, case.tensor),
         TRITON: in_binary(f"http://{triton.http}", triton.pid, case.tensor),
+        TRITON_IN_GRPC: GrpcServer.at(other.grpc, other.pid, case.tensor),
     }
     for name, settings in LITSERVE.items():
         servers[name] = peer("litserve", "with_litserve.py", "/predict", case.in_json, **settings)
@@ -120,13 +127,13 @@ def compare(title: str, case: Case, folder: Path, rounds: int) -> bool:
             np.testing.assert_allclose(numbers_in(server.ask()), ours, rtol=1e-3, atol=1e-3)
         crowded = {name: server for name, server in servers.items() if name != FLOOR}
         take_turns(crowded, CLIENTS)
-        for name in (IN_JSON, IN_BINARY):
+        for name in OURS:
             servers[name].load(CLIENTS, 2)  # It adds its workers, and tries batches.
         busy, bare = zip(
             *[(take_turns(crowded, CLIENTS), bare_rate()) for _ in range(rounds)], strict=True
         )
         memory = {name: memory_of(server) for name, server in crowded.items()}
-        for name in (IN_JSON, IN_BINARY):
+        for name in OURS:
             servers[name].load(1, 3)  # It finds out which copy of the model suits a lone request.
         lone = [take_turns(servers, 1) for _ in range(rounds)]
     figures = medians(busy), medians(lone), memory, statistics.median(bare)
@@ -156,7 +163,7 @@ def show(
     title: str, busy: dict[str, Turn], lone: dict[str, Turn], memory: dict[str, Memory], bare: float
 ) -> None:
     print(f"\n{'':26}{f'{CLIENTS} clients':-^42}{'after':>7}{'1 client':>10}")
-    rates = f"{'requests/s':>12}{'CPU ms':>12}{'wrk, cores':>12}"
+    rates = f"{'requests/s':>12}{'CPU ms':>12}{'load, cores':>12}"
     print(f"{title:26}{rates}{'MB':>6}{'MB':>7}{'p50 ms':>10}")
     for name in lone:
         row = ""
@@ -165,8 +172,8 @@ def show(
             row += f"{memory[name].busy:6.0f}{memory[name].after:7.0f}"
         print(f"{name:26}{row:49}{lone[name].p50_ms:10.3f}")
     print(f"{f'{CORES} bare interpreters':26}{bare:12,.0f}")
-    for name in (TRITON, *LITSERVE, *MLSERVER):
-        ours = IN_BINARY if name == TRITON else IN_JSON
+    for name in (TRITON, TRITON_IN_GRPC, *LITSERVE, *MLSERVER):
+        ours = {TRITON: IN_BINARY, TRITON_IN_GRPC: IN_GRPC}.get(name, IN_JSON)
         lost = {
             "rate": busy[ours].rate < busy[name].rate,
             "p50": lone[ours].p50_ms > lone[name].p50_ms,
@@ -192,11 +199,12 @@ def targets(
     ]
     if is_tiny:
         return met
+    tritons_best = max(busy[name].rate for name in (TRITON, TRITON_IN_GRPC))
     ours, tritons = memory[IN_BINARY], memory[TRITON]
     print(f"  While it is busy, edgectl holds {ours.busy / tritons.busy:.2f} of Triton's memory.")
     return [
         *met,
-        judged("rate / Triton's", busy[IN_BINARY].rate / busy[TRITON].rate, 1),
+        judged("rate / Triton's best", busy[IN_BINARY].rate / tritons_best, 1),
         judged("rate / the bare interpreters'", busy[IN_BINARY].rate / bare, 0.8),
         judged("memory after load / Triton's", ours.after / tritons.after, most=2 / 3),
     ]

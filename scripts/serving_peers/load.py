@@ -31,13 +31,24 @@ end
 """
 
 
+class Spell(NamedTuple):
+    """What a load generator counted."""
+
+    seconds: float
+    answers: float
+    refusals: float
+    lost: float
+    p50_ms: float
+    generator_seconds: float  # of its own CPU time
+
+
 class Turn(NamedTuple):
     """What one spell of load showed."""
 
     rate: float  # answers a second, not counting refusals
     p50_ms: float
     cpu_ms: float  # of all the server's processes, for each answer
-    generator_cores: float  # that wrk took from the server
+    generator_cores: float  # that the load generator took from the server
     refusal_rate: float = 0
 
 
@@ -72,13 +83,11 @@ class Server:
     def load(self, clients: int, seconds: float, *, may_refuse: bool = False) -> Turn:
         """Each client keeps its connection, and asks again as soon as it hears anything."""
         before = self.cpu_seconds()
-        printed, generator = self._run_wrk(clients, seconds)
+        took, answers, refusals, lost, p50_ms, generator = self.run_generator(clients, seconds)
         spent = self.cpu_seconds() - before
-        took, replies, refusals, lost, p50_ms = map(float, printed.splitlines()[-1].split())
-        answers = replies - refusals
         if lost or not answers or (refusals and not may_refuse):
             raise SystemExit(f"{self.url} answered {answers:.0f} and failed {lost + refusals:.0f}.")
-        self.wait_until_it_answers()  # Let it finish what wrk left behind.
+        self.wait_until_it_answers()  # Let it finish what the clients left behind.
         cpu_ms = spent / answers * 1000
         return Turn(answers / took, p50_ms, cpu_ms, generator / took, refusals / took)
 
@@ -92,8 +101,7 @@ class Server:
         root = psutil.Process(self.pid)
         return [root, *root.children(recursive=True)]
 
-    def _run_wrk(self, clients: int, seconds: float) -> tuple[bytes, float]:
-        """What it printed, and its CPU time."""
+    def run_generator(self, clients: int, seconds: float) -> Spell:
         with tempfile.TemporaryDirectory() as folder:
             script, body = Path(folder, "script.lua"), Path(folder, "body")
             script.write_text(_WRK_SCRIPT)
@@ -105,7 +113,9 @@ class Server:
             time.sleep(seconds)
             spent = sum(psutil.Process(wrk.pid).cpu_times()[:2])
             wrk.send_signal(signal.SIGINT)  # Its own durations are whole seconds.
-            return wrk.communicate()[0], spent
+            printed = wrk.communicate()[0]
+        took, replies, refusals, lost, p50_ms = map(float, printed.splitlines()[-1].split())
+        return Spell(took, replies - refusals, refusals, lost, p50_ms, spent)
 
 
 @contextmanager
