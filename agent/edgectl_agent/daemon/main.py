@@ -1,6 +1,7 @@
 """The running agent: its log, its two servers and its housekeeping."""
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
@@ -32,6 +33,8 @@ def run(state: Path) -> Ending:
     _log_to(state / layout.LOG)
     _allow_many_connections()
     memory.keep_between_requests()
+    gc.collect()
+    gc.freeze()  # What was imported stays, and leaving it out makes a collection quick.
     try:
         return uvloop.run(_serve(state))
     except EdgectlError as error:
@@ -65,6 +68,7 @@ async def _keep_house(agent: Agent) -> None:
     collected = time.monotonic()
     while (agent.state / layout.PID_FILE).exists():
         processes.feed_watchdog()
+        gc.collect()  # Python counts objects and not bytes, so it would leave dead bodies lying.
         memory.give_back()
         agent.deployments.drop_abandoned()
         agent.reserve_cores()

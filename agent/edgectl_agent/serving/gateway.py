@@ -110,7 +110,8 @@ class BodyBudget:
             is_in_the_way = other.progressed < stalled_before or other.held > 2 * asking.expected
             if self.room < 0 and is_in_the_way:
                 other.drop()
-                other.on_dropped(_no_room())
+                if other.on_dropped:
+                    other.on_dropped(_no_room())
         if self.room < 0:
             asking.drop()
             raise _no_room()
@@ -123,7 +124,7 @@ class Upload:
         self.progressed = time.monotonic()
         self.was_dropped = False
         # A transport that is waiting for more sets this, to hear at once that it need not.
-        self.on_dropped: Callable[[EdgectlError], object] = lambda error: None
+        self.on_dropped: Callable[[EdgectlError], object] | None = None
         self._budget = budget
         self._blocks: list[Block] = []
 

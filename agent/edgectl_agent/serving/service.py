@@ -111,7 +111,7 @@ class Service:
         try:
             self._enqueue(ticket)
         except EdgectlError as refusal:
-            ticket.fail(refusal)
+            ticket.fail(refusal.with_traceback(None))  # Or this frame would keep the body.
         ticket.answer.add_done_callback(partial(self._settled, ticket))
         return ticket.answer
 

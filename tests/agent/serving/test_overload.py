@@ -10,9 +10,10 @@ from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
-from edgectl_agent.daemon.public.refusals import Refusals
+from edgectl_agent.daemon.public.refusals import PARSED_SECONDS, Refusals
 from edgectl_agent.serving import gateway
 from edgectl_agent.serving.cores import Cores
 from edgectl_agent.serving.errors import OverloadedError
@@ -107,29 +108,44 @@ def test_a_crowd_that_retries_at_once_is_refused_no_faster_than_it_is_held(serve
 
 def test_dear_refusals_go_at_once_for_one_crowd_and_then_at_a_steady_rate():
     refusals = Refusals()
-    waits = [refusals.take_turn(100, now=50) for _ in range(5000)]
-    assert max(waits[:1024]) == 0
-    assert waits[1024 + 500] == pytest.approx(1)
+    waits = [refusals.take_turn(100, PARSED_SECONDS, now=1) for _ in range(5000)]
+    assert max(waits[:1000]) == 0
+    assert waits[1000 + 500] == pytest.approx(1.5)
     assert max(waits) == 2
-    assert refusals.take_turn(100, now=52.01) == 0
-    assert refusals.take_turn(16 * MIB, now=52.02) == 0
-    assert refusals.take_turn(100, now=52.02) == pytest.approx(0.5, abs=0.01)
+    assert refusals.take_turn(100, PARSED_SECONDS, now=3.01) == 0
+    assert refusals.take_turn(16 * MIB, PARSED_SECONDS, now=3.02) == 0
+    assert refusals.take_turn(100, PARSED_SECONDS, now=3.02) == pytest.approx(0.77, abs=0.02)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 def test_clients_that_cost_as_much_to_refuse_as_to_answer_wait_their_turn(full, protocol):
-    """Each of these counts as 257 refusals, of which 1,024 go at once and then 500 a second."""
+    """Each of these counts as 257 refusals, of which 1,000 go at once."""
     large = np.zeros((MIB, 4), np.float32)
     with grpc_client(full.agent.status().grpc) as client:
         started = time.monotonic()
-        for _ in range(8):
+        for _ in range(7):
             if protocol == "http":
                 assert full.agent.ask(PREDICT, large.tobytes()).status == 429
             else:
                 with pytest.raises(Exception, match="RESOURCE_EXHAUSTED"):
                     client.infer("m", grpc_inputs(x=large))
-    assert time.monotonic() - started > (7 * 257 - 1024) / 500
+    assert time.monotonic() - started > (6 * 257 - 1000) * PARSED_SECONDS
+
+
+@pytest.mark.slow
+def test_refused_grpc_calls_leave_none_of_their_bodies_in_the_agent(full):
+    status, inputs = full.agent.status(), grpc_inputs(x=np.zeros((MIB // 16, 4), np.float32))
+    agent, errors = psutil.Process(status.agent.pid), []
+    sizes = [agent.memory_info().rss]
+    with ExitStack() as stack:
+        clients = [stack.enter_context(grpc_client(status.grpc)) for _ in range(3)]
+        for client in clients * 100:
+            client.async_infer("m", inputs, lambda result, error: errors.append(error.status()))
+        eventually(lambda: sizes.append(agent.memory_info().rss) or len(errors) == 300)
+    assert set(errors) == {"StatusCode.RESOURCE_EXHAUSTED"}
+    assert max(sizes) - sizes[0] < 100 * MIB  # of the 300 that were sent
+    eventually(lambda: agent.memory_info().rss < sizes[0] + 12 * MIB)
 
 
 @pytest.mark.parametrize(

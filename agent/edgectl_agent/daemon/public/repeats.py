@@ -13,6 +13,7 @@ from functools import partial
 from aiohttp import web
 
 from edgectl_agent.daemon.public.connections import Connections
+from edgectl_agent.daemon.public.refusals import NEW_CONNECTION_SECONDS, PARSED_SECONDS
 from edgectl_agent.daemon.public.replies import HttpReply, error_reply, model_reply
 from edgectl_agent.daemon.public.routes import Route, is_plain
 from edgectl_agent.serving.errors import OverloadedError
@@ -149,9 +150,13 @@ class Repeats(asyncio.Protocol):
             self._send(reply)
 
     def _hold_refusal(self) -> None:
-        refusals = self._connections.refusals
-        hold = refusals.in_turn if self._is_new else refusals.on_the_beat
-        hold(self._size, partial(self._send, self._refusal))
+        refusals, send = self._connections.refusals, partial(self._send, self._refusal)
+        if not self._is_new:
+            refusals.on_the_beat(self._size, send)
+        elif self._route.agent.config.tls:  # Its handshake was dearer than parsing.
+            refusals.in_turn(self._size, send, PARSED_SECONDS)
+        else:
+            refusals.in_turn(self._size, send, NEW_CONNECTION_SECONDS)
 
     def _end_call(self) -> None:
         if self._call:

@@ -6,9 +6,10 @@ import asyncio
 import struct
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 from urllib.parse import quote
 
 from edgectl_agent.daemon.agent import Agent
@@ -42,9 +43,13 @@ _CODES = {  # by HTTP's status
 }
 _LONGEST_ERROR = 2000  # bytes, which escaping may triple. Clients refuse trailers over 8 KiB.
 _UNESCAPED = bytes(range(0x20, 0x7F)).replace(b"%", b"")
+_WORTH_SCREENING_BYTES = 2 * START_BYTES
+
+Screen = Callable[[bytes], None]  # It may refuse a large message by its start.
 
 
-class Request(NamedTuple):
+@dataclass(slots=True)
+class Request:
     """One message. It counts against the budget for bodies until it is closed."""
 
     body: bytes
@@ -63,6 +68,7 @@ class Request(NamedTuple):
         return schema.decode_start(start)
 
     def close(self) -> None:
+        self.body = b""
         self.upload.release()
 
 
@@ -71,6 +77,7 @@ class Call:
         self.stream = stream
         self.path = stream.headers.get(":path", "")
         self.waiting_since: float | None = None  # for a message to begin
+        self.announced = 0  # the size of the last message that it began
         self._agent = agent
         self._connections = connections
         self._has_sent = False
@@ -80,12 +87,12 @@ class Call:
         prefix = await self._prefix()
         return await self._message(*prefix) if prefix else None
 
-    async def receive_one(self) -> Request:
+    async def receive_one(self, screen: Screen | None = None) -> Request:
         with self._clients_turn(0):
             prefix = await self._prefix()
         if not prefix:
             raise protobuf.malformed("the call ended without one")
-        return await self._message(*prefix)
+        return await self._message(*prefix, screen)
 
     async def read_one(self, schema: protobuf.Message) -> dict[str, Any]:
         with closing(await self.receive_one()) as request:
@@ -121,16 +128,22 @@ class Call:
         finally:
             self.waiting_since = None
 
-    async def _message(self, is_compressed: bool, size: int) -> Request:
+    async def _message(
+        self, is_compressed: bool, size: int, screen: Screen | None = None
+    ) -> Request:
+        self.announced = size
         encoding = self.stream.headers.get("grpc-encoding") if is_compressed else None
         if is_compressed and encoding not in _ENCODINGS:
             message = f"{str(encoding)[:40]!r} is no encoding that we know."
             raise UnimplementedError("bad_request", message, "Use gzip.")
         upload = self._agent.gateway.upload(size)
         upload.on_dropped = self.interrupt
-        self.stream.make_room(_PREFIX.size + size)
         try:
             with self._clients_turn(size):
+                if screen and size > _WORTH_SCREENING_BYTES and not encoding:
+                    screen(start := await self.stream.incoming.read(START_BYTES))
+                    upload.add(start)
+                self.stream.make_room(_PREFIX.size + size)
                 while upload.held < size:
                     if not (block := await self.stream.incoming.read(size - upload.held)):
                         raise protobuf.malformed("it is cut short")

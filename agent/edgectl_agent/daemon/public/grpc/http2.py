@@ -118,7 +118,8 @@ class Connection(asyncio.Protocol):
         if isinstance(event, events.RequestReceived):
             self._begin(Stream(self, event))
         elif isinstance(event, events.DataReceived) and stream:
-            stream.incoming.feed_data(event.data)
+            if stream.is_heard:
+                stream.incoming.feed_data(event.data)
             stream.make_room(event.flow_controlled_length - len(event.data))  # for its padding
         elif isinstance(event, events.StreamEnded) and stream:
             stream.incoming.feed_eof()
@@ -178,6 +179,7 @@ class Stream:
         self.peer = connection.peer
         self.headers = {str(name): str(value) for name, value in request.headers}
         self.incoming = asyncio.StreamReader()
+        self.is_heard = True
         self.may_send = asyncio.Event()
         self._connection = connection
         self._state = connection.state
@@ -191,6 +193,10 @@ class Stream:
                 self._state.increment_flow_control_window(self._room_owed, self.id)
             self._room_owed = 0
             self._connection.flush()
+
+    def ignore_the_rest(self) -> None:
+        """Throw away what the client has sent, and all that it will."""
+        self.incoming, self.is_heard = asyncio.StreamReader(), False
 
     def send_headers(self, headers: Headers) -> None:
         self._state.send_headers(self.id, headers)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import math
 from contextlib import closing
+from functools import partial
+from typing import Any
 
 from edgectl_agent.daemon import access
 from edgectl_agent.daemon.agent import Agent
@@ -13,6 +15,7 @@ from edgectl_agent.daemon.public.refusals import Refusals
 from edgectl_agent.serving.errors import OverloadedError, UnauthorizedError
 from edgectl_agent.serving.process import body_of
 from edgectl_agent.serving.queue import Caller
+from edgectl_agent.serving.service import Service
 from edgectl_agent.wire.errors import EdgectlError
 from edgectl_agent.wire.grpc_messages import INFER_ADDRESS, INFER_RESPONSE, STREAM_RESPONSE
 from edgectl_agent.wire.worker import Infer
@@ -32,22 +35,39 @@ class Inference:
         self._refusals = refusals
 
     async def infer(self, call: Call) -> None:
-        await call.send(await self.answer(call, await call.receive_one()))
+        try:
+            response = await self.answer(call, await call.receive_one(partial(self._screen, call)))
+        except OverloadedError as refusal:
+            call.stream.ignore_the_rest()
+            await self.hold(refusal, call.announced)
+            raise
+        await call.send(response)
 
     async def stream(self, call: Call) -> None:
         await _Pipeline(self._agent, self, call).run()
 
     async def answer(self, call: Call, request: Request) -> bytes:
+        with closing(request):
+            service = self._service_at(request.read(INFER_ADDRESS))
+            infer = Infer("kserve-grpc", content_encoding=request.encoding)
+            return body_of(await service.submit(infer, request.body, Caller(call.stream.peer)))
+
+    async def hold(self, refusal: OverloadedError, size: int) -> None:
+        refusal.with_traceback(None)  # Its frames hold parts of the message.
+        await self._refusals.wait_in_turn(size)
+
+    def _screen(self, call: Call, start: bytes) -> None:
+        """Any other fault is left until the whole message can be read."""
         try:
-            with closing(request):
-                address = request.read(INFER_ADDRESS)
-                name, version = address.get("model_name", ""), address.get("model_version") or None
-                service = self._agent.models.service(name, version)
-                infer = Infer("kserve-grpc", content_encoding=request.encoding)
-                return body_of(await service.submit(infer, request.body, Caller(call.stream.peer)))
-        except OverloadedError:
-            await self._refusals.wait_in_turn(request.upload.expected)
-            raise
+            service = self._service_at(INFER_ADDRESS.decode_start(start))
+        except EdgectlError:
+            return
+        if service.refuses(Caller(call.stream.peer)):
+            raise service.overloaded()
+
+    def _service_at(self, address: dict[str, Any]) -> Service:
+        name, version = address.get("model_name", ""), address.get("model_version") or None
+        return self._agent.models.service(name, version)
 
 
 class _Pipeline:
@@ -98,6 +118,9 @@ class _Pipeline:
             access.admit(self._agent, call.path, call.stream.headers)  # The token may be a new one.
             request_id = request.read(INFER_ADDRESS).get("id")
             return request_id, await self._inference.answer(call, request)
+        except OverloadedError as refusal:
+            await self._inference.hold(refusal, request.upload.expected)
+            return request_id, refusal
         except EdgectlError as error:
             return request_id, error
 
