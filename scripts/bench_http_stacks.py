@@ -24,7 +24,7 @@ def main() -> None:
         rounds = [
             {name: server.load(16, 1)[0] for name, server in servers.items()} for _ in range(5)
         ]
-        print(f"{'300-byte echo':18}{'requests/s':>10}{'PSS MB':>10}")
+        print(f"{'300-byte echo':18}{'requests/s':>10}{'MB':>10}")
         for name, server in servers.items():
             rate = statistics.median(rates[name] for rates in rounds)
             print(f"{name:18}{rate:10,.0f}{server.memory_mb():10.0f}", flush=True)

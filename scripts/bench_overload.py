@@ -76,9 +76,13 @@ def overload(title: str, server: Server, rounds: int) -> list[bool]:
         floods.append(turn)
         waits += more_waits
     kept = shown(title, peaks, floods)
-    p50, p90 = np.percentile(waits or [np.nan], (50, 90))
+    is_level = judged("useful rate / the peak", kept, 0.7)
+    if not waits:
+        print("  The client that times its refusals was answered every time.")
+        return [is_level]
+    p50, p90 = np.percentile(waits, (50, 90))
     return [
-        judged("useful rate / the peak", kept, 0.7),
+        is_level,
         judged(f"p50 of {len(waits)} refusals, in ms", p50, most=50),
         judged("their p90", p90, most=50),
     ]
