@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import sys
 import time
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -12,11 +11,11 @@ from typing import Protocol
 import psutil
 
 from edgectl_agent.serving.cores import Cores
-from edgectl_agent.serving.crowding import Crowding
 from edgectl_agent.serving.errors import stopped
 from edgectl_agent.serving.process import WorkerProcess, hung
 from edgectl_agent.serving.statistics import Statistics
-from edgectl_agent.serving.worker import Worker
+from edgectl_agent.serving.wide_copy import WideCopy
+from edgectl_agent.serving.worker import Worker, may_fork
 from edgectl_agent.supervision.restarts import Restarts, as_fault
 from edgectl_agent.wire.config import Limits
 from edgectl_agent.wire.errors import EdgectlError
@@ -76,7 +75,7 @@ class Pool:
         self._leaving: list[Worker] = []  # they finish what they were sent
         self._lives: set[asyncio.Task[None]] = set()
         self._restarts = Restarts(owner.label)
-        self._crowding = Crowding()
+        self._wide_copy = WideCopy(limits.idle_worker_seconds, _spare_memory)
         self._pause: asyncio.TimerHandle | None = None
         self._no_growth_until = self._memory_checked = 0.0
         cores.users.append(self)
@@ -97,8 +96,7 @@ class Pool:
     @property
     def is_at_rest(self) -> bool:
         """If so, `review` has nothing to do until the next request."""
-        is_narrowed = any(worker.is_narrowed for worker in self.workers)
-        if is_narrowed and self._crowding.calm_seconds <= self._limits.idle_worker_seconds:
+        if self._wide_copy.awaits_calm(self.workers):
             return False
         return self._size <= (self._spec.workers or 1) and not (self._leaving or self.in_flight)
 
@@ -132,7 +130,7 @@ class Pool:
     async def another_process(self) -> WorkerProcess:
         """Forked where it can be, which takes milliseconds and little memory."""
         are_sound = self.workers and not any(worker.outgrown for worker in self.workers)
-        if are_sound and _may_fork(self._spec) and (forked := await self.workers[0].fork()):
+        if are_sound and may_fork(self._spec) and (forked := await self.workers[0].fork()):
             return forked
         return await self._start_process(False)
 
@@ -157,9 +155,9 @@ class Pool:
             self._memory_checked = now
             self._check_memory()
         requests = self._owner.outstanding - sum(worker.chores for worker in self.workers)
-        self._crowding.note(requests, self._owner.statistics.outcomes["ok"])
+        self._wide_copy.note(requests, self._owner.statistics.outcomes["ok"])
         if self.workers and not self._starting:
-            self._review_wide_copy(self.workers[0])
+            self._wide_copy.review(self.workers[0], has_company=len(self.workers) > 1)
 
     async def stop(self) -> None:
         self._size = 0
@@ -293,21 +291,6 @@ class Pool:
         self._pause, self.is_down = None, False
         self._fill()
 
-    def _review_wide_copy(self, leader: Worker) -> None:
-        """While several workers keep the cores busy, it only takes memory."""
-        crowding, has_company = self._crowding, len(self.workers) > 1
-        if has_company and crowding.is_crowded:
-            leader.narrow()
-        elif leader.is_narrowed:
-            # Opening it takes about as long as the load did, so a short lull does not pay for it.
-            is_wanted = (
-                not has_company
-                or crowding.lone_seconds > leader.process.load_seconds
-                or crowding.calm_seconds > self._limits.idle_worker_seconds
-            )
-            if is_wanted and _spare_memory() > (leader.process.memory_bytes() or 0):
-                leader.widen()
-
     def _check_memory(self) -> None:
         for worker in self.workers:
             if worker.outgrown or not worker.has_answered:
@@ -324,12 +307,6 @@ class Pool:
         if len(self.workers) > 1 and _spare_memory() < 0:
             self._no_growth_until = time.monotonic() + _NO_GROWTH_SECONDS
             self._shrink(self.workers[-1])
-
-
-def _may_fork(spec: ModelSpec) -> bool:
-    """A device, a helper process, or whatever a user's code holds open, cannot be shared."""
-    is_self_contained = not (spec.gpu or spec.delegates or spec.python or spec.code)
-    return is_self_contained and (spec.threads or 1) == 1 and sys.platform == "linux"
 
 
 def _spare_memory() -> int:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import time
 from collections import deque
 from dataclasses import dataclass, field
 
 from edgectl_agent.serving.process import LOAD_SECONDS, WorkerProcess
 from edgectl_agent.serving.queue import OPERATOR, Ticket
+from edgectl_agent.wire.models import ModelSpec
 from edgectl_agent.wire.worker import Fork, KeepWideCopy, Request
 
 _clearing_up: set[asyncio.Task[None]] = set()
@@ -76,6 +78,12 @@ class Worker:
         unheeded = asyncio.get_running_loop().create_future()
         unheeded.cancel()  # So no other worker is given it, should this one die.
         self.send(Ticket(OPERATOR, request, b"", unheeded), request)
+
+
+def may_fork(spec: ModelSpec) -> bool:
+    """A device, a helper process, or whatever a user's code holds open, cannot be shared."""
+    is_self_contained = not (spec.gpu or spec.delegates or spec.python or spec.code)
+    return is_self_contained and (spec.threads or 1) == 1 and sys.platform == "linux"
 
 
 def _abandon(forking: asyncio.Task[WorkerProcess | None]) -> None:
