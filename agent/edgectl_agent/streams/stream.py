@@ -76,6 +76,10 @@ class Stream(Solo[StreamSpec]):
         if isinstance(fault, InputError) and not report.size:
             raise fault
 
+    async def confirm(self) -> None:
+        if self._events:
+            await self._events.confirm()
+
     def trouble(self) -> EdgectlError | None:
         fault = self.progress.fault
         return None if fault and fault.code == "file_ended" else fault

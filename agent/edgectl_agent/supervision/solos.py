@@ -38,6 +38,9 @@ class Solo(ABC, Generic[S]):
         await self._halt()
         await self._close(for_good=for_good)
 
+    async def confirm(self) -> None:
+        """This version stays, so forget what was kept for going back to another."""
+
     @abstractmethod
     async def settle(self) -> None:
         """Wait until a new version has started, and raise if it cannot work."""
@@ -153,8 +156,11 @@ class _Replacement(Takeover[S]):
         return Health(new=Traffic(), old=Traffic(), fault=fault.message if fault else None)
 
     async def finish(self, is_committed: bool) -> None:
-        if self._has_switched and not is_committed:
-            if self.old:
-                await self._solos.become(self.old)
-            else:
+        if not self._has_switched:
+            return
+        if not is_committed:
+            if not self.old:
                 await self._solos.remove(self.release.name)
+                return
+            await self._solos.become(self.old)
+        await self._solos.get(self.release.name).confirm()

@@ -49,6 +49,7 @@ class StreamEvents:
         self._store = store
         self._settings = settings
         self._deliveries: dict[str, Delivery] = {}
+        self._dropped: dict[str, int] = {}  # how far those were that `configure` took away
         self._syncing: asyncio.Task[None] | None = None
 
     @staticmethod
@@ -61,6 +62,7 @@ class StreamEvents:
         return events
 
     async def configure(self, settings: EventSettings) -> None:
+        """Until `confirm`, a destination that it takes away would go on where it was."""
         if settings == self._settings:
             return
         tls = await trust_for(settings.destinations)
@@ -68,7 +70,14 @@ class StreamEvents:
         is_renamed = settings.board != self._settings.board
         await self._stop(for_good=set(self._deliveries) - (set() if is_renamed else kept))
         self._settings = settings
+        self._dropped = {
+            key: at for key, at in self._store.log.delivered.items() if key not in kept
+        }
         await self._start(tls)
+
+    async def confirm(self) -> None:
+        self._dropped = {}
+        await self._sync()
 
     async def add(
         self,
@@ -168,7 +177,8 @@ class StreamEvents:
         return Broker(url, tls, topics, self._settings.regions, self.counts)
 
     async def _sync(self) -> None:
-        await self._store.sync({key: one.delivered for key, one in self._deliveries.items()})
+        delivered = {key: one.delivered for key, one in self._deliveries.items()}
+        await self._store.sync(self._dropped | delivered)
 
     async def _sync_for_ever(self) -> None:
         while True:

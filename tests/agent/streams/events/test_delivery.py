@@ -183,6 +183,7 @@ def test_a_corrected_url_gets_what_waited_and_an_added_one_only_news(tmp_path, s
             await add(events, LOST)
             await until(lambda: first(events).fault)
             await events.configure(settings(right.url))
+            await events.confirm()
             with pytest.raises(InputError, match="no valid certificate"):
                 await events.configure(settings("https://127.0.0.1", ca="nonsense"))
             await events.configure(settings(right.url, added.url))
@@ -191,6 +192,34 @@ def test_a_corrected_url_gets_what_waited_and_an_added_one_only_news(tmp_path, s
 
     uvloop.run(scenario())
     assert (numbers(right.events), numbers(added.events)) == ([1, 2], [2])
+
+
+@pytest.mark.parametrize(
+    ("outcome", "received"), [("undone", [1, 2, 3]), ("cut off", [1, 2, 3]), ("confirmed", [3])]
+)
+def test_a_destination_that_is_taken_away_keeps_its_place_until_that_is_confirmed(
+    tmp_path, start_webhook, outcome, received
+):
+    webhook = start_webhook()
+    answer, webhook.answer = webhook.answer, lambda event: 503
+
+    async def scenario():
+        async with opened(tmp_path, webhook.url) as events:
+            await add(events, LOST)
+            await until(lambda: first(events).fault)
+            await events.configure(settings())
+            await add(events, LOST)
+            webhook.answer = answer
+            if outcome == "confirmed":
+                await events.confirm()
+            if outcome != "cut off":
+                await events.configure(settings(webhook.url))
+        async with opened(tmp_path, webhook.url) as events:
+            await add(events, LOST)
+            await delivered(events)
+
+    uvloop.run(scenario())
+    assert sorted(set(numbers(webhook.events))) == received
 
 
 def test_a_follower_is_woken_by_an_event_and_by_the_end(tmp_path):
@@ -353,6 +382,7 @@ def test_home_assistant_is_told_of_each_count_whatever_the_names(tmp_path, mosqu
         crossed = seen("crossed", line=AWKWARD, direction="up")
         await add(events, seen("appeared"), seen("entered", zone=AWKWARD), crossed)
         await until(lambda: '"crossed"' in (entities(subscriber).get("Event") or ""))
+        await until(lambda: entities(subscriber)[f"{AWKWARD} up"] == "1")  # Counts follow events.
         states = entities(subscriber)
         assert json.loads(states.pop("Event"))["event_type"] == "crossed"
         counts = {f"In {AWKWARD}": "1", f"{AWKWARD} up": "1", f"{AWKWARD} down": "0"}
