@@ -76,9 +76,12 @@ def resnet(tmp_path_factory, photographs):
 
 
 def test_an_onnx_classifier_matches_pytorch(edgectl, predict, resnet, photographs, tmp_path):
-    flags = ["--processing", "imagenet", "--interpolation", "bicubic"]
+    # The preset rounds a crop's corner as torchvision does, and the oracle as transformers does.
+    (crop := tmp_path / "crop.toml").write_text('resize = "crop"\ncrop_fraction = 0.875\n')
+    flags = ["--processing", crop, "--pixels", "imagenet", "--interpolation", "bicubic"]
     edgectl("deploy", "model", resnet / "resnet.onnx", "--labels", resnet / "config.json", *flags)
-    expected = np.load(resnet / "expected.npz")
+    with np.load(resnet / "expected.npz") as archive:
+        expected = dict(archive)
     np.save(tmp_path / "pixels.npy", expected["pixels"])
 
     result, outputs = predict("resnet", tmp_path / "pixels.npy")

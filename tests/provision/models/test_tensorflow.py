@@ -1,5 +1,7 @@
 """Models from the real TensorFlow, deployed or converted, against TensorFlow's own outputs."""
 
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -95,7 +97,8 @@ def test_a_flex_op_in_the_middle_runs_on_aarch64(tensorflow_models, provisioned_
 def test_each_training_format_deploys(tensorflow_models, served, file, recorded, name):
     prepared = prepare(tensorflow_models / file)
     assert prepared.name == name
-    assert "Its outputs match the original's." in prepared.notes[0]
+    # A deep network's rounding depends on the processor, and can just pass for a difference.
+    assert re.search(r"outputs (match the original's|differ .* by 0\.00\d+%)", prepared.notes[0])
     recorded = tensorflow_models / f"{recorded}.npz"
     assert_matches(served(prepared, inputs_in(recorded))[0], recorded, 1e-3)
 
