@@ -6,11 +6,12 @@ import os
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from edgectl.board.client import agent_of
@@ -118,7 +119,19 @@ class LocalAgent:
 
     def __exit__(self, *exception):
         self.stop()
+        if any(self.state.glob("jobs/*")):
+            self._end_jobs()
         self._folder.cleanup()
+
+    def _end_jobs(self):
+        """They outlive the agent, and would write into the folder while it is being deleted."""
+        for process in psutil.process_iter(["cmdline"]):
+            if any(
+                word.startswith(f"{self.state}/jobs/") for word in process.info["cmdline"] or ()
+            ):
+                with suppress(psutil.NoSuchProcess):
+                    for member in (process, *process.children(recursive=True)):
+                        member.kill()
 
     def stop(self):
         from edgectl.board.installation import LocalInstallation
