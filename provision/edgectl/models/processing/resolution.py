@@ -119,10 +119,10 @@ def _settled(
     processing = validated(plain, Processing, f"The processing of {model.name}", _HINT)
     inputs = pictures.picture_inputs(signature, processing)
     processing = pictures.with_scaling_settled(processing, source, inputs)
-    if inputs and _may_draft(plain, source, processing, evidence.serving):
-        processing = replace(processing, sampling="draft")
     check_settings(processing, signature)
     processing = outputs.settled(processing, signature, chosen, progress)
+    if inputs and _may_draft(plain, source, processing, evidence.serving):
+        processing = replace(processing, sampling="draft")
     if not takes_any_size and pictures.needs_size(signature, processing, evidence.shown):
         processing = replace(processing, unknown=(*processing.unknown, "size"))
     return processing, pictures.described(processing, source)
@@ -132,6 +132,8 @@ def _may_draft(
     stated: Settings, source: Source | None, processing: Processing, serving: ModelSpec | None
 ) -> bool:
     """Only where no pipeline is known, since it takes one's very pixels to get its scores."""
+    if processing.detector:  # An SSD's scores moved by 0.15, and a threshold makes that a box.
+        return False
     is_like_torchvision = name_of(pictures.scaling_of(processing)) == "imagenet"
     is_known = stated.keys() & _RESIZING_KEYS or source == "config" or is_like_torchvision
     return not is_known and (serving is None or serving.processing.sampling == "draft")

@@ -82,6 +82,7 @@ def test_tflite_metadata(with_metadata):
     anchors = Anchors(boxes=((0.25, 0.5, 0.125, 1), (0.75, 0.5, 0.5, 0.5)))
     expected = Detector(decoder="ssd", anchors=anchors, box_scale=(1, 2, 3, 4))
     assert (resolved(detector).detector, resolved(detector).labels) == (expected, labels)
+    assert resolved(detector).sampling == "antialiased"
 
 
 def test_damaged_metadata_costs_only_itself(with_metadata, tmp_path):
