@@ -25,6 +25,11 @@ _TOLD = (HttpProcessingError, OverloadedError)
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _TOLD)))
 
 
+def address_of(client: asyncio.Transport) -> str:
+    """Empty for one that has already left."""
+    return str((client.get_extra_info("peername") or [""])[0])
+
+
 class Connections(web.Server):
     """A connection has a deadline whenever it is the client's turn: to ask, to send or to read.
 

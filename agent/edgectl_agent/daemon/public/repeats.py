@@ -12,7 +12,7 @@ from functools import partial
 
 from aiohttp import web
 
-from edgectl_agent.daemon.public.connections import Connections
+from edgectl_agent.daemon.public.connections import Connections, address_of
 from edgectl_agent.daemon.public.refusals import NEW_CONNECTION_SECONDS, PARSED_SECONDS
 from edgectl_agent.daemon.public.replies import HttpReply, error_reply, model_reply
 from edgectl_agent.daemon.public.routes import Route, is_plain
@@ -44,7 +44,7 @@ class Repeats(asyncio.Protocol):
         self._transport = transport
         self._connections = connections
         self._handler = handler
-        self._caller = Caller((transport.get_extra_info("peername") or [""])[0])
+        self._caller = Caller(address_of(transport))
         self._is_new = handler is None  # so it has had no reply yet
         self._is_congested = False
         self._size = self._unread = 0  # of the present request's body

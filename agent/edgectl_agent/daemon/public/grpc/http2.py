@@ -15,7 +15,7 @@ from h2.errors import ErrorCodes
 from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes, Settings
 
-from edgectl_agent.daemon.public.connections import Connections
+from edgectl_agent.daemon.public.connections import Connections, address_of
 
 Headers = Sequence[tuple[str, str]]
 
@@ -55,7 +55,7 @@ class Connection(asyncio.Protocol):
         connections: Connections,
         serve: Callable[[Stream], Coroutine[None, None, None]],
     ) -> None:
-        self.peer: str = (transport.get_extra_info("peername") or [""])[0]
+        self.peer = address_of(transport)
         self.state = _State(_CONFIGURATION)
         self.streams: dict[int, Stream] = {}
         self.is_congested = False
